@@ -1,0 +1,38 @@
+"""Writing a file so that a failure or an interrupt leaves the old one whole."""
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from mapo.errors import InputError, Location
+
+
+@contextlib.contextmanager
+def open_atomically(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only if the block ends without an exception."""
+    try:
+        if path.is_char_device() or path.is_fifo():  # /dev/null must be written to, not replaced
+            with path.open("wb") as stream:
+                yield stream
+            return
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".mapo-{secrets.token_hex(8)}.tmp")
+        try:
+            with draft.open("xb") as stream:
+                yield stream
+            if target.is_file():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write: {error.strerror}", Location(str(path))) from error
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with open_atomically(path) as stream:
+        stream.write(content)

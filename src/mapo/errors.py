@@ -1,0 +1,40 @@
+"""The errors that Mapo reports to its users. Any other exception is a bug in Mapo."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """A line of a file. Line 0 stands for the file as a whole."""
+
+    path: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else self.path
+
+
+class MapoError(Exception):
+    """Something that the user can act on, with the place where it is known."""
+
+    def __init__(self, message: str, location: Location | None = None) -> None:
+        super().__init__(message, location)
+        self.message = message
+        self.location = location
+
+    def __str__(self) -> str:
+        return f"{self.location}: {self.message}" if self.location else self.message
+
+
+class InputError(MapoError):
+    """A file or an option is wrong."""
+
+
+class UnsupportedError(MapoError):
+    """The input is valid, but Mapo does not support it, or it is past a stated limit."""
+
+
+class UndecidedError(MapoError):
+    """Mapo could not run enough to give an answer."""
