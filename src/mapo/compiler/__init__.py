@@ -1,0 +1,1 @@
+"""From CUDA source to PTX and SASS, with no driver, toolkit or host compiler."""

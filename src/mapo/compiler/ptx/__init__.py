@@ -1,0 +1,53 @@
+"""PTX, NVIDIA's virtual instruction set, as typed data."""
+
+from mapo.compiler.ptx.module import (
+    TYPE_BYTES,
+    VECTOR_LENGTHS,
+    Function,
+    Instruction,
+    Module,
+    Position,
+    Relocation,
+    Variable,
+)
+from mapo.compiler.ptx.operands import (
+    Address,
+    Arguments,
+    FloatImmediate,
+    Immediate,
+    Label,
+    Negated,
+    Opaque,
+    Operand,
+    Pair,
+    Register,
+    Sink,
+    Special,
+    Symbol,
+    Vector,
+)
+
+__all__ = [
+    "TYPE_BYTES",
+    "VECTOR_LENGTHS",
+    "Address",
+    "Arguments",
+    "FloatImmediate",
+    "Function",
+    "Immediate",
+    "Instruction",
+    "Label",
+    "Module",
+    "Negated",
+    "Opaque",
+    "Operand",
+    "Pair",
+    "Position",
+    "Register",
+    "Relocation",
+    "Sink",
+    "Special",
+    "Symbol",
+    "Variable",
+    "Vector",
+]
