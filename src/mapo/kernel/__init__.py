@@ -1,0 +1,43 @@
+"""A kernel and its launch: reading a file, cutting out its device code, options and expressions."""
+
+from mapo.kernel.definition import DeviceCode, Kernel, Parameter, Variable
+from mapo.kernel.expressions import evaluate, names_in, parse_expression
+from mapo.kernel.fills import Fill
+from mapo.kernel.launch import BufferSpec, Dim3, Launch, resolve_launch
+from mapo.kernel.names import LaunchNames
+from mapo.kernel.option_text import format_options, parse_options
+from mapo.kernel.options import NO_OPTIONS, Alias, Argument, Buffer, Data, LaunchOptions, Scalar
+from mapo.kernel.source_file import SourceFile, Span
+from mapo.kernel.values import BFLOAT16, is_address, is_bfloat16, is_floating, scalar_fields
+
+__all__ = [
+    "BFLOAT16",
+    "NO_OPTIONS",
+    "Alias",
+    "Argument",
+    "Buffer",
+    "BufferSpec",
+    "Data",
+    "DeviceCode",
+    "Dim3",
+    "Fill",
+    "Kernel",
+    "Launch",
+    "LaunchNames",
+    "LaunchOptions",
+    "Parameter",
+    "Scalar",
+    "SourceFile",
+    "Span",
+    "Variable",
+    "evaluate",
+    "format_options",
+    "is_address",
+    "is_bfloat16",
+    "is_floating",
+    "names_in",
+    "parse_expression",
+    "parse_options",
+    "resolve_launch",
+    "scalar_fields",
+]

@@ -1,0 +1,90 @@
+"""A kernel as it was read from a file."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from mapo.errors import Location
+from mapo.gpus import DEFAULT_GPU, Gpu, load_gpu
+from mapo.kernel.options import Alias, LaunchOptions, Scalar
+from mapo.kernel.source_file import SourceFile, Span
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`dtype` and `is_const` describe what a pointer points to, and otherwise the value itself."""
+
+    name: str
+    ctype: str
+    dtype: np.dtype[Any]
+    is_pointer: bool
+    is_const: bool
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A `__constant__` or `__device__` variable outside any function. A scalar has length 1."""
+
+    name: str
+    space: Literal["constant", "global"]
+    dtype: np.dtype[Any]
+    length: int
+    is_initialized: bool
+    symbol: str = ""  # its name in PTX
+
+
+@dataclass(frozen=True)
+class DeviceCode:
+    """What NVRTC needs beside its own headers and the -D values. Lines are numbered as in the user's files."""
+
+    main_name: str
+    text: str
+    headers: Mapping[str, str]
+    name_expression: str = ""  # the kernel's address in C++, which tells overloads apart
+
+
+@dataclass(frozen=True)
+class Kernel:
+    source: SourceFile
+    name: str  # as spelled in C++: qualified, with template arguments
+    parameters: tuple[Parameter, ...]
+    variables: tuple[Variable, ...]
+    options: LaunchOptions  # the comment lines, under the caller's options
+    line: int
+    comment_span: Span  # whole `// mapo:` lines; if there are none, empty, where the definition's line starts
+    definition_span: Span  # from `template`, `extern "C"` or `static`
+    body_span: Span
+    device_code: DeviceCode
+    constants: Mapping[str, str] = field(default_factory=dict)  # C expressions of macros and constants
+
+    def __post_init__(self) -> None:
+        pointers = {parameter.name for parameter in self.parameters if parameter.is_pointer}
+        args = {
+            name: Scalar(argument.target)
+            if isinstance(argument, Alias) and name not in pointers
+            else argument
+            for name, argument in self.options.args.items()
+        }
+        object.__setattr__(self, "options", dataclasses.replace(self.options, args=args))
+
+    @property
+    def location(self) -> Location:
+        return Location(str(self.source.path), self.line)
+
+    @property
+    def gpu(self) -> Gpu:
+        return load_gpu(self.options.gpu or DEFAULT_GPU)
+
+    def with_options(self, overrides: LaunchOptions) -> Kernel:
+        """The file is read again only if -D, -I or --kernel change."""
+        old, new = self.options, overrides.overriding(self.options)
+        if (old.defines, old.include_dirs, old.kernel) == (new.defines, new.include_dirs, new.kernel):
+            return dataclasses.replace(self, options=new)
+        from mapo.kernel.reading import read_kernel_text  # loads libclang, which most callers do not need
+
+        return read_kernel_text(self.source, dataclasses.replace(new, kernel=new.kernel or self.name))

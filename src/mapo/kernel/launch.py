@@ -1,0 +1,217 @@
+"""A launch with every option evaluated."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.errors import InputError, UnsupportedError
+from mapo.kernel.definition import Kernel, Parameter, Variable
+from mapo.kernel.expressions import evaluate_whole
+from mapo.kernel.fills import Fill, resolve_fill
+from mapo.kernel.names import LaunchNames
+from mapo.kernel.options import Alias, Argument, Buffer, Data, Scalar
+from mapo.kernel.values import data_as, integer_range, is_address, is_floating, number_as, scalar_fields
+
+BUFFER_LIMIT_BYTES = 2**38
+
+
+class Dim3(NamedTuple):
+    x: int = 1
+    y: int = 1
+    z: int = 1
+
+    @property
+    def size(self) -> int:
+        return self.x * self.y * self.z
+
+
+# The same on every GPU that NVRTC compiles for.
+LARGEST_GRID = Dim3(2**31 - 1, 65535, 65535)
+LARGEST_BLOCK = Dim3(1024, 1024, 64)
+
+
+@dataclass(frozen=True)
+class BufferSpec:
+    dtype: np.dtype[Any]
+    length: int | None = None  # None: as long as the kernel touches
+    fill: Fill = field(default_factory=Fill)
+    data: NDArray[Any] | None = None
+    offset: int = 0  # the pointer lies this many elements past a 256-byte boundary
+
+
+@dataclass(frozen=True)
+class Launch:
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int
+    scalars: Mapping[str, NDArray[Any]]  # each 0-d, of its parameter's type
+    buffers: Mapping[str, BufferSpec]  # pointers that are no alias; variables named or with no initializer
+    aliases: Mapping[str, str] = field(default_factory=dict)  # each target is in `buffers`
+    defaulted: tuple[str, ...] = ()  # floating scalars that were given no value
+
+
+def resolve_launch(kernel: Kernel) -> Launch:
+    options = kernel.options
+    _require_known_arguments(kernel)
+    _require_complete(kernel)
+    with _blaming(kernel, "--arg"):
+        names = LaunchNames(kernel)
+    scalars, buffers, aliases = {}, {}, {}
+    for parameter in kernel.parameters:
+        argument = options.args.get(parameter.name)
+        with _blaming(kernel, f"--arg {parameter.name}"):
+            if not parameter.is_pointer:
+                scalars[parameter.name] = _scalar(parameter.name, parameter.dtype, argument, names)
+            elif isinstance(argument, Alias):
+                aliases[parameter.name] = _alias_target(kernel, parameter)
+            else:
+                buffers[parameter.name] = _buffer(parameter.dtype, argument, names)
+    for variable in kernel.variables:
+        if variable.name in options.args or not variable.is_initialized:
+            with _blaming(kernel, f"--arg {variable.name}"):
+                if variable.name in buffers:
+                    continue  # hidden by a parameter
+                buffers[variable.name] = _variable(variable, options.args.get(variable.name), names)
+    with _blaming(kernel, "--grid"):
+        grid = _shape(options.grid or (), names, LARGEST_GRID)
+    return Launch(grid, *_block(kernel, names), scalars, buffers, aliases, tuple(names.defaulted))
+
+
+@contextlib.contextmanager
+def _blaming(kernel: Kernel, option: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, UnsupportedError) as error:
+        raise type(error)(f"{option}: {error.message}", kernel.location) from None
+
+
+def _require_known_arguments(kernel: Kernel) -> None:
+    known = [parameter.name for parameter in kernel.parameters]
+    known += [variable.name for variable in kernel.variables]
+    for parameter in kernel.parameters:
+        if not parameter.is_pointer and parameter.dtype.fields:
+            known += [name for name, _, _ in scalar_fields(parameter.name, parameter.dtype)]
+    for name in kernel.options.args:
+        if name not in known:
+            message = (
+                f"--arg {name}: {kernel.name} has no such parameter; it has {', '.join(known) or 'none'}"
+            )
+            raise InputError(message, kernel.location)
+
+
+def _require_complete(kernel: Kernel) -> None:
+    options = kernel.options
+    missing = {flag: f"{flag} {example}" for flag, example in _missing_shapes(kernel)}
+    for parameter in kernel.parameters:
+        if parameter.is_pointer or parameter.name in options.args:
+            continue
+        for name, dtype, _ in scalar_fields(parameter.name, parameter.dtype):
+            if is_address(dtype) and name not in options.args:
+                message = f"`{name}` is a pointer inside a struct, which cannot be given a buffer"
+                raise UnsupportedError(f"{message}; pass it as a parameter of its own", kernel.location)
+            if not is_floating(dtype) and name not in options.args:
+                missing[name] = f"--arg {name}={min(1024, integer_range(dtype)[1])}"
+    if missing:
+        raise InputError(
+            f"{kernel.name} needs a value for {', '.join(missing)}. Add this line above the kernel, with your"
+            f" own numbers, or give the options on the command line:\n// mapo: {' '.join(missing.values())}",
+            kernel.location,
+        )
+
+
+def _missing_shapes(kernel: Kernel) -> Iterator[tuple[str, int]]:
+    if not kernel.options.grid:
+        yield "--grid", 4
+    if not kernel.options.block:
+        yield "--block", 256
+
+
+def _shape(expressions: tuple[str, ...], names: LaunchNames, largest: Dim3) -> Dim3:
+    shape = Dim3(*(evaluate_whole(expression, names) for expression in expressions))
+    for axis, extent, limit in zip("xyz", shape, largest, strict=True):
+        if not 1 <= extent <= limit:
+            raise InputError(f"{axis} is {extent}, and must be from 1 to {limit}")
+    return shape
+
+
+def _block(kernel: Kernel, names: LaunchNames) -> tuple[Dim3, int]:
+    gpu = kernel.gpu
+    with _blaming(kernel, "--block"):
+        block = _shape(kernel.options.block or (), names, LARGEST_BLOCK)
+        if block.size > gpu.limits.threads_per_block:
+            raise InputError(f"{block.size} threads, where {gpu.name} allows {gpu.limits.threads_per_block}")
+    with _blaming(kernel, "--shared"):
+        shared_bytes = evaluate_whole(kernel.options.shared or "0", names)
+        if not 0 <= shared_bytes <= gpu.limits.shared_per_block:
+            raise InputError(
+                f"{shared_bytes} bytes, where {gpu.name} allows 0 to {gpu.limits.shared_per_block}"
+            )
+    return block, shared_bytes
+
+
+def _scalar(name: str, dtype: np.dtype[Any], argument: Argument | None, names: LaunchNames) -> NDArray[Any]:
+    if isinstance(argument, Data):
+        values = data_as(argument, dtype)
+        if values.size != 1:
+            raise InputError(f"it is not a pointer, and the data has {values.size} elements")
+        return values.reshape(())
+    if isinstance(argument, Buffer):
+        raise InputError(f"it is not a pointer, so give it a value, as in {name}=1")
+    value = np.zeros((), dtype)
+    for member, member_dtype, offset in scalar_fields(name, dtype):
+        if member not in names:
+            raise InputError(f"give each field its own number, as in --arg {member}=1")
+        np.ndarray((), member_dtype, value, offset)[()] = number_as(names[member], member_dtype)
+    return value
+
+
+def _alias_target(kernel: Kernel, parameter: Parameter) -> str:
+    pointers = [other.name for other in kernel.parameters if other.is_pointer]
+    chain = [parameter.name]
+    while isinstance(argument := kernel.options.args.get(chain[-1]), Alias):
+        if argument.target not in pointers:
+            raise InputError(
+                f"`{argument.target}` is not a pointer parameter; a buffer is written [n] or [n]:zeros"
+            )
+        if argument.target in chain:
+            raise InputError(f"{' and '.join(chain)} can only be an alias of another buffer")
+        chain.append(argument.target)
+    return chain[-1]
+
+
+def _buffer(dtype: np.dtype[Any], argument: Argument | None, names: LaunchNames) -> BufferSpec:
+    if isinstance(argument, Data):
+        data = data_as(argument, dtype)
+        return BufferSpec(dtype, data.size, data=data)
+    if argument is None:
+        return BufferSpec(dtype)
+    if not isinstance(argument, Buffer):
+        raise InputError("it is a buffer, so put its length in brackets, as in [n]")
+    length = evaluate_whole(argument.length, names) if argument.length else None
+    if length is not None and not 0 <= length * dtype.itemsize <= BUFFER_LIMIT_BYTES:
+        raise InputError(f"the length is {length}, and a buffer has 0 to {BUFFER_LIMIT_BYTES >> 30} GB")
+    fill = resolve_fill(argument.fill, names) if argument.fill else Fill()
+    if fill.kind == "permutation" and length is None:
+        raise InputError("a permutation needs a length")
+    if fill.kind == "randint" and dtype.kind in "iub":
+        for bound in (fill.low, fill.high - 1):
+            number_as(bound, dtype)
+    return BufferSpec(dtype, length, fill)
+
+
+def _variable(variable: Variable, argument: Argument | None, names: LaunchNames) -> BufferSpec:
+    """Always of the declared length, since the memory is there. Past any data that is given, it is zero."""
+    if isinstance(argument, Scalar) and variable.length == 1:
+        argument = Data(array=_scalar(variable.name, variable.dtype, argument, names))
+    buffer = _buffer(variable.dtype, argument, names)
+    if (buffer.length or 0) > variable.length:
+        raise InputError(f"{buffer.length} elements, where it is declared with {variable.length}")
+    if buffer.data is None:
+        return BufferSpec(variable.dtype, variable.length, buffer.fill)
+    data = np.zeros(variable.length, variable.dtype)
+    data[: buffer.data.size] = buffer.data
+    return BufferSpec(variable.dtype, variable.length, data=data)

@@ -1,0 +1,83 @@
+"""What a user says about a launch. Expressions stay text until the launch is resolved."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """`n=4096`"""
+
+    expression: str
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """`a=[rows*cols]:zeros`. With no length, it is as long as the kernel touches."""
+
+    length: str | None = None
+    fill: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """`a=@file.npy`, or an array given from Python."""
+
+    path: Path | None = None
+    array: NDArray[Any] | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Data) and self.path == other.path and self.array is other.array
+
+    def __hash__(self) -> int:
+        return hash((self.path, id(self.array)))
+
+
+@dataclass(frozen=True)
+class Alias:
+    """`y=x`: two pointers to one buffer. A kernel turns it into a Scalar where y is no pointer."""
+
+    target: str
+
+
+Argument = Scalar | Buffer | Data | Alias
+
+
+@dataclass(frozen=True)
+class LaunchOptions:
+    kernel: str | None = None
+    grid: tuple[str, ...] | None = None
+    block: tuple[str, ...] | None = None
+    shared: str | None = None
+    args: Mapping[str, Argument] = field(default_factory=dict)
+    defines: Mapping[str, str] = field(default_factory=dict)
+    include_dirs: tuple[Path, ...] = ()
+    fast_math: bool = False
+    gpu: str | None = None
+    cache: Literal["cold", "warm"] | None = None
+    clock_mhz: float | None = None
+
+    def overriding(self, base: LaunchOptions) -> LaunchOptions:
+        """These options where they are set, and `base` elsewhere; arguments and defines name by name."""
+        return LaunchOptions(
+            kernel=self.kernel or base.kernel,
+            grid=self.grid or base.grid,
+            block=self.block or base.block,
+            shared=self.shared or base.shared,
+            args={**base.args, **self.args},
+            defines={**base.defines, **self.defines},
+            include_dirs=tuple(dict.fromkeys(self.include_dirs + base.include_dirs)),
+            fast_math=self.fast_math or base.fast_math,
+            gpu=self.gpu or base.gpu,
+            cache=self.cache or base.cache,
+            clock_mhz=self.clock_mhz or base.clock_mhz,
+        )
+
+
+NO_OPTIONS = LaunchOptions()
