@@ -1,5 +1,6 @@
 """PTX, NVIDIA's virtual instruction set, as typed data."""
 
+from mapo.compiler.ptx.flow import Block, ControlFlow, Loop, control_flow
 from mapo.compiler.ptx.module import (
     TYPE_BYTES,
     VECTOR_LENGTHS,
@@ -26,17 +27,21 @@ from mapo.compiler.ptx.operands import (
     Symbol,
     Vector,
 )
+from mapo.compiler.ptx.parser import parse_ptx
 
 __all__ = [
     "TYPE_BYTES",
     "VECTOR_LENGTHS",
     "Address",
     "Arguments",
+    "Block",
+    "ControlFlow",
     "FloatImmediate",
     "Function",
     "Immediate",
     "Instruction",
     "Label",
+    "Loop",
     "Module",
     "Negated",
     "Opaque",
@@ -50,4 +55,6 @@ __all__ = [
     "Symbol",
     "Variable",
     "Vector",
+    "control_flow",
+    "parse_ptx",
 ]

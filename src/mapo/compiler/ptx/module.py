@@ -10,7 +10,14 @@ from mapo.errors import Location
 
 TYPE_BYTES = {
     **{f"{kind}{bits}": bits // 8 for kind in "bsu" for bits in (8, 16, 32, 64)},
-    **{"b128": 16, "f16": 2, "bf16": 2, "f16x2": 4, "bf16x2": 4, "f32": 4, "f32x2": 8, "f64": 8},
+    "b128": 16,
+    "f16": 2,
+    "bf16": 2,
+    "f16x2": 4,
+    "bf16x2": 4,
+    "f32": 4,
+    "f32x2": 8,
+    "f64": 8,
 }
 VECTOR_LENGTHS = {"v2": 2, "v4": 4, "v8": 8}
 

@@ -1,0 +1,29 @@
+"""Turning the compiler's log into an error with the user's file and line."""
+
+import re
+from collections.abc import Mapping
+
+from mapo.errors import InputError, Location
+
+_SOURCE_ERROR = re.compile(
+    r"^(.+?)\((\d+)\): (?:catastrophic |internal )?error(?: #[\w-]+)?: (.*(?:\n  .*)*)", re.M
+)
+_OTHER_ERROR = re.compile(r"^.*?\b(?:error|fatal)\s*: (.*)", re.M | re.I)
+_MESSAGE_LIMIT = 1200
+
+
+class CompileError(InputError):
+    """NVRTC refused the source."""
+
+
+def error_from_log(log: str, renamed: Mapping[str, str], fallback: Location) -> CompileError:
+    """The first error, which later ones often only follow from. `fallback` stands in where it names no line."""
+    errors = list(_SOURCE_ERROR.finditer(log))
+    if not errors or errors[0][1].startswith("__nv_name_map"):
+        found = errors[0][3] if errors else match[1] if (match := _OTHER_ERROR.search(log)) else log
+        return CompileError(f"does not compile: {found.strip()[:_MESSAGE_LIMIT]}", fallback)
+    path, line, message = errors[0].groups()
+    more = f"\n({len(errors) - 1} more after this one)" if len(errors) > 1 else ""
+    return CompileError(
+        message.rstrip()[:_MESSAGE_LIMIT] + more, Location(renamed.get(path, path), int(line))
+    )

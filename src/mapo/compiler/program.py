@@ -1,0 +1,117 @@
+"""Compiling a kernel once, to both PTX and machine code."""
+
+from __future__ import annotations
+
+import functools
+import marshal
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mapo.compiler import nvrtc, ptx
+from mapo.compiler.diagnostics import error_from_log
+from mapo.compiler.wheels import fingerprint, wheel_path
+from mapo.disk_cache import cached
+from mapo.errors import Location
+
+if TYPE_CHECKING:
+    from mapo.kernel import Kernel
+
+# With a driver installed NVRTC would otherwise start it, for a cache that Mapo's own makes needless.
+_OPTIONS = (
+    "--no-cache",
+    "--std=c++17",
+    "-lineinfo",
+    "--no-source-include",
+    "--disable-warnings",
+    "-Xptxas=-v",
+)
+_VERSIONED_FILES = (nvrtc.LIBRARY, "include/cuda_runtime.h", "include/cccl/cub/version.cuh")
+
+
+@dataclass(frozen=True)
+class Program:
+    """Everything that decides what the compiler produces."""
+
+    text: str
+    kernel: str  # as spelled in C++
+    arch: str = "sm_90"
+    name: str = "kernel.cu"
+    headers: tuple[tuple[str, str], ...] = ()
+    options: tuple[str, ...] = ()
+    origin: Location | None = None  # the user's file that `name` stands for, and the kernel's line in it
+
+
+@dataclass(frozen=True)
+class Assembled:
+    """Machine code, and what it needs of an SM."""
+
+    cubin: bytes = field(repr=False)
+    entry: str
+    registers: int
+    static_shared_bytes: int
+    local_bytes: int
+    spill_store_bytes: int
+    spill_load_bytes: int
+
+
+@dataclass(frozen=True)
+class Compiled:
+    ptx_text: str = field(repr=False)
+    entry: str  # mangled
+    module: ptx.Module = field(repr=False)
+    arch: str
+    assembled: Assembled
+
+    @property
+    def function(self) -> ptx.Function:
+        return self.module.functions[self.entry]
+
+
+def compile_kernel(kernel: Kernel, arch: str | None = None) -> Compiled:
+    code, options = kernel.device_code, kernel.options
+    flags = [f"-D{name}={value}" for name, value in options.defines.items()]
+    flags += ["--use_fast_math"] * bool(options.fast_math)
+    origin = Location(str(kernel.source.path), kernel.line)
+    headers = tuple(code.headers.items())
+    name, arch = code.name_expression or kernel.name, arch or kernel.gpu.arch
+    return compile_program(Program(code.text, name, arch, code.main_name, headers, tuple(flags), origin))
+
+
+def assemble(kernel: Kernel, arch: str | None = None) -> Assembled:
+    return compile_kernel(kernel, arch).assembled
+
+
+@functools.lru_cache(maxsize=32)
+def compile_program(program: Program) -> Compiled:
+    """Compile device code that needs no cutting out: `compile_program(Program(text, "kernel_name"))`."""
+    origin = program.origin or Location(program.name)
+    options = (*_OPTIONS, f"--gpu-architecture={program.arch}", *program.options)
+    key = [program.text, repr((program.kernel, program.name, program.headers, options))]
+    key += map(fingerprint, _VERSIONED_FILES)
+    stored = cached("nvrtc1", key, lambda: _build(program, options, origin))
+    folder, log, text, cubin, entry = marshal.loads(stored)
+    # Line information names files by their path from the folder that was current at the time.
+    renamed = {str(Path(folder, name)): name for name, _ in program.headers}
+    renamed[str(Path(folder, program.name))] = origin.path
+    module = ptx.parse_ptx(text, path=f"{origin.path} (PTX)", entry=entry, renamed=renamed)
+    return Compiled(text, entry, module, program.arch, _resources(cubin, entry, log))
+
+
+def _build(program: Program, options: tuple[str, ...], origin: Location) -> bytes:
+    includes = (f"-I{wheel_path('include')}", f"-I{wheel_path('include/cccl')}")
+    output = nvrtc.run_nvrtc(
+        program.name, program.text, program.headers, options + includes, [program.kernel]
+    )
+    if not output.cubin:
+        raise error_from_log(output.log, {program.name: origin.path}, origin)
+    return marshal.dumps((str(Path.cwd()), output.log, output.ptx, output.cubin, output.lowered_names[0]))
+
+
+def _resources(cubin: bytes, entry: str, log: str) -> Assembled:
+    """Reads what `ptxas -v` says of the kernel, which leaves out a figure that is zero."""
+    report = log.partition(f"Compiling entry function '{entry}'")[2].partition("Compiling entry function")[0]
+    units = ("registers", "bytes smem", "bytes stack frame", "bytes spill stores", "bytes spill loads")
+    figures = (re.search(rf"(\d+) {unit}", report) for unit in units)
+    return Assembled(cubin, entry, *(int(figure[1]) if figure else 0 for figure in figures))
