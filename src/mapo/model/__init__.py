@@ -1,0 +1,1 @@
+"""How a GPU serves a launch: coalescing, banks, caches, occupancy and time."""
