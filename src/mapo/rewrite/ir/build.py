@@ -1,0 +1,123 @@
+"""Making expressions, with the folding that keeps generated code readable."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from functools import reduce
+
+from mapo.rewrite.ir.expressions import Binary, Call, Cast, Constant, Expression, Macro, Name, Unary
+from mapo.rewrite.ir.types import BOOL, INT, UNSIGNED, Type, common_type
+
+TRUE = Constant("true", BOOL, 1)
+OPPOSITES = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
+_FOLDS: dict[str, Callable[[int, int], int]] = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+
+
+def integer(value: int) -> Constant:
+    return Constant(str(value), INT, value)
+
+
+def builtin(variable: str, dimension: str) -> Name:
+    """`builtin("threadIdx", "x")`"""
+    return Name(f"{variable}.{dimension}", UNSIGNED)
+
+
+def is_builtin(name: str) -> bool:
+    return "." in name
+
+
+def literal_value(expression: Expression) -> int | None:
+    """The value of a plain integer literal."""
+    if isinstance(expression, Constant) and not expression.is_named and expression.type.is_integer:
+        return int(expression.value)
+    return None
+
+
+def binary(symbol: str, left: Expression | int, right: Expression | int) -> Expression:
+    """`left symbol right`, with integer literals folded and the likes of `+ 0` and `* 1` dropped."""
+    left = integer(left) if isinstance(left, int) else left
+    right = integer(right) if isinstance(right, int) else right
+    if symbol in OPPOSITES or symbol in ("&&", "||"):
+        return Binary(symbol, left, right, BOOL)
+    result = common_type(left.type, right.type)
+    folded = _fold(symbol, left, right) if result.is_integer else None
+    if folded is not None and common_type(folded.type, INT) == result:
+        return folded
+    return Binary(symbol, left, right, result)
+
+
+def _fold(symbol: str, left: Expression, right: Expression) -> Expression | None:
+    first, second = literal_value(left), literal_value(right)
+    if first is not None and second is not None and symbol in _FOLDS:
+        return integer(_FOLDS[symbol](first, second))
+    if (symbol, second) in (("+", 0), ("-", 0), ("*", 1), ("/", 1)):
+        return left
+    if (symbol, first) in (("+", 0), ("*", 1)):
+        return right
+    if (symbol == "*" and 0 in (first, second)) or (symbol, second) == ("%", 1):
+        return integer(0)
+    if symbol not in ("+", "-") or second is None or right.type != INT:
+        return None
+    addend = second if symbol == "+" else -second
+    if isinstance(left, Binary) and left.operator in ("+", "-") and left.right.type == INT:
+        earlier = literal_value(left.right)
+        if earlier is not None:
+            return binary("+", left.left, addend + (earlier if left.operator == "+" else -earlier))
+    return binary("-" if addend < 0 else "+", left, abs(addend)) if second < 0 else None
+
+
+def add(first: Expression | int, *rest: Expression | int) -> Expression:
+    return reduce(lambda total, term: binary("+", total, term), rest, binary("+", first, 0))
+
+
+def subtract(left: Expression | int, right: Expression | int) -> Expression:
+    return binary("-", left, right)
+
+
+def multiply(left: Expression | int, right: Expression | int) -> Expression:
+    return binary("*", left, right)
+
+
+def converted(expression: Expression, to: Type) -> Expression:
+    return expression if expression.type == to else Cast(expression, to)
+
+
+def minimum(left: Expression, right: Expression) -> Expression:
+    """CUDA's `min`, which has no overloads for mixed widths."""
+    result = common_type(left.type, right.type)
+    return Call("min", (converted(left, result), converted(right, result)), result)
+
+
+def all_of(conditions: Iterable[Expression]) -> Expression:
+    distinct = [condition for condition in dict.fromkeys(conditions) if condition != TRUE]
+    return reduce(lambda left, right: binary("&&", left, right), distinct) if distinct else TRUE
+
+
+def any_of(conditions: Iterable[Expression]) -> Expression:
+    """Of at least one condition."""
+    return reduce(lambda left, right: binary("||", left, right), dict.fromkeys(conditions))
+
+
+def conjuncts(condition: Expression) -> list[Expression]:
+    if isinstance(condition, Macro):
+        return conjuncts(condition.expansion)
+    if isinstance(condition, Binary) and condition.operator == "&&":
+        return conjuncts(condition.left) + conjuncts(condition.right)
+    return [] if condition == TRUE else [condition]
+
+
+def negation(condition: Expression) -> Expression:
+    if isinstance(condition, Unary) and condition.operator == "!":
+        return condition.operand
+    if isinstance(condition, Binary):
+        if condition.operator in ("&&", "||"):
+            other = "||" if condition.operator == "&&" else "&&"
+            return binary(other, negation(condition.left), negation(condition.right))
+        # With a NaN, a comparison and its opposite are both false.
+        if (
+            condition.operator in OPPOSITES
+            and common_type(condition.left.type, condition.right.type).is_integer
+        ):
+            return binary(OPPOSITES[condition.operator], condition.left, condition.right)
+    return Unary("!", condition, BOOL)

@@ -1,0 +1,235 @@
+"""The IR as C++ text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from textwrap import dedent
+
+from mapo.rewrite.ir.build import literal_value
+from mapo.rewrite.ir.expressions import (
+    Atomic,
+    Binary,
+    Call,
+    Cast,
+    Constant,
+    Element,
+    Expression,
+    Macro,
+    Member,
+    Name,
+    Select,
+    Unary,
+)
+from mapo.rewrite.ir.statements import (
+    Assign,
+    Barrier,
+    Block,
+    Comment,
+    Declare,
+    Evaluate,
+    If,
+    Jump,
+    Loop,
+    Opaque,
+    PerThread,
+    Statement,
+)
+
+WIDTH = 110
+_LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
+_PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS, 1) for symbol in symbols.split()}
+_PREFIX, _POSTFIX = len(_LEVELS) + 1, len(_LEVELS) + 2
+# Readers and compilers' warnings expect parentheses around any other operator inside these.
+_UNCLEAR = {"||", "|", "^", "&", "<<", ">>"}
+
+
+def format_expression(expression: Expression) -> str:
+    match expression:
+        case Constant() | Macro():
+            return expression.text
+        case Name():
+            return expression.name
+        case Element():
+            return expression.array + _brackets(expression.subscripts)
+        case Member():
+            return f"{_operand(expression.base, _POSTFIX)}.{expression.field}"
+        case Unary():
+            level = _POSTFIX if expression.operator in "+-" else _PREFIX
+            return expression.operator + _operand(expression.operand, level)
+        case Cast():
+            return f"({expression.type.spelling}){_operand(expression.operand, _PREFIX)}"
+        case Binary():
+            left, right = _sides(expression)
+            return f"{left} {expression.operator} {right}"
+        case Select():
+            condition, then = _operand(expression.condition, 1), _operand(expression.then, 1)
+            return f"{condition} ? {then} : {format_expression(expression.otherwise)}"
+        case Call():
+            return f"{expression.function}({', '.join(map(format_expression, expression.arguments))})"
+        case Atomic():
+            arguments = [_address(expression.target), *map(format_expression, expression.arguments)]
+            return f"{expression.function}({', '.join(arguments)})"
+
+
+def _brackets(subscripts: tuple[Expression, ...]) -> str:
+    return "".join(f"[{format_expression(subscript)}]" for subscript in subscripts)
+
+
+def _address(target: Expression) -> str:
+    if isinstance(target, Element) and [literal_value(each) for each in target.subscripts] == [0]:
+        return target.array
+    return "&" + format_expression(target)
+
+
+def _operand(expression: Expression, least: int) -> str:
+    text = format_expression(expression)
+    if isinstance(expression, Binary):
+        level = _PRECEDENCE[expression.operator]
+    elif isinstance(expression, Select):
+        level = 0
+    else:
+        level = _PREFIX if isinstance(expression, Unary | Cast) or text[0] in "+-" else _POSTFIX
+    return text if level >= least else f"({text})"
+
+
+def _sides(expression: Binary) -> tuple[str, str]:
+    def side(operand: Expression, least: int) -> str:
+        inner = operand.operator if isinstance(operand, Binary) else expression.operator
+        is_plain = inner == expression.operator or (expression.operator == "||" and inner != "&&")
+        return _operand(operand, _PREFIX if expression.operator in _UNCLEAR and not is_plain else least)
+
+    level = _PRECEDENCE[expression.operator]
+    return side(expression.left, level), side(expression.right, level + 1)
+
+
+def _pieces(expression: Expression) -> list[str]:
+    """The text, cut where a long line may break: after each operator of the outermost chain."""
+    if isinstance(expression, Select):
+        condition, then = _operand(expression.condition, 1), _operand(expression.then, 1)
+        return [condition, f"? {then}", f": {format_expression(expression.otherwise)}"]
+    if not isinstance(expression, Binary):
+        return [format_expression(expression)]
+    left, right = _sides(expression)
+    is_chain = isinstance(expression.left, Binary) and (
+        _PRECEDENCE[expression.left.operator] == _PRECEDENCE[expression.operator]
+    )
+    *earlier, last = (
+        _pieces(expression.left) if is_chain and expression.operator not in ("<<", ">>") else [left]
+    )
+    return [*earlier, f"{last} {expression.operator}", right]
+
+
+def format_block(block: Block, indent: str = "    ", depth: int = 0) -> str:
+    """Lines that each end in a newline."""
+    return "".join(line.rstrip() + "\n" for line in _Printer(indent, depth).block(block))
+
+
+@dataclass(frozen=True)
+class _Printer:
+    indent: str
+    depth: int
+
+    @property
+    def margin(self) -> str:
+        return self.indent * self.depth
+
+    def block(self, block: Block) -> Iterator[str]:
+        for statement in block:
+            yield from self.statement(statement)
+
+    def nested(self, block: Block) -> Iterator[str]:
+        return _Printer(self.indent, self.depth + 1).block(block)
+
+    def statement(self, statement: Statement) -> Iterator[str]:
+        match statement:
+            case Comment():
+                first, _, rest = statement.text.partition("\n")
+                yield self.margin + first
+                yield from (f"{self.margin} {line}" for line in dedent(rest).splitlines())
+            case Opaque():
+                yield from self.verbatim(statement.text)
+            case Declare():
+                yield from self.declaration(statement)
+            case Assign():
+                target = format_expression(statement.target)
+                yield from self.wrapped(f"{target} {statement.operator}= ", statement.value, ";")
+            case Evaluate():
+                yield from self.wrapped("", statement.value, ";")
+            case Jump():
+                yield f"{self.margin}{statement.keyword};"
+            case Barrier():
+                yield f"{self.margin}{statement.function}();"
+            case PerThread():
+                yield from self.block(statement.body)
+            case If():
+                yield from self.branch(statement, "if (")
+            case Loop():
+                yield from self.loop(statement)
+
+    def verbatim(self, text: str) -> Iterator[str]:
+        is_spliced = False
+        for line in text.split("\n"):
+            yield line if is_spliced else self.margin + line
+            is_spliced = line.endswith("\\")
+
+    def wrapped(self, before: str, expression: Expression, after: str) -> Iterator[str]:
+        first, *rest = _pieces(expression)
+        line = self.margin + before + first
+        for piece in rest:
+            if len(line.expandtabs(4)) + len(piece) + len(after) >= WIDTH:
+                yield line
+                line = self.margin + " " * min(len(before), 24) + piece
+            else:
+                line += " " + piece
+        yield line + after
+
+    def declaration(self, declared: Declare) -> Iterator[str]:
+        alignment = f"__align__({declared.alignment})" if declared.alignment else ""
+        words = (declared.qualifier, alignment, declared.type.spelling, declared.name)
+        text = " ".join(filter(None, words)) + _brackets(declared.shape)
+        if declared.value is None:
+            yield f"{self.margin}{text};"
+        else:
+            yield from self.wrapped(f"{text} = ", declared.value, ";")
+
+    def one_line(self, head: str, body: Block) -> str | None:
+        """`head statement;`, where the body is one short and simple statement."""
+        if len(body) != 1 or not isinstance(body[0], Assign | Evaluate | Jump):
+            return None
+        lines = list(self.statement(body[0]))
+        line = f"{self.margin}{head} {lines[0].lstrip()}"
+        return line if len(lines) == 1 and len(line.expandtabs(4)) <= WIDTH else None
+
+    def branch(self, branch: If, opening: str) -> Iterator[str]:
+        if opening == "if (" and not branch.otherwise:
+            short = self.one_line(f"if ({format_expression(branch.condition)})", branch.then)
+            if short:
+                yield short
+                return
+        yield from self.wrapped(opening, branch.condition, ") {")
+        yield from self.nested(branch.then)
+        if len(branch.otherwise) == 1 and isinstance(branch.otherwise[0], If):
+            yield from self.branch(branch.otherwise[0], "} else if (")
+            return
+        if branch.otherwise:
+            yield self.margin + "} else {"
+            yield from self.nested(branch.otherwise)
+        yield self.margin + "}"
+
+    def loop(self, loop: Loop) -> Iterator[str]:
+        if loop.unroll is not None:
+            yield f"{self.margin}#pragma unroll {loop.unroll or ''}"
+        index, stop = loop.index.name, loop.stop
+        test = f"{index} < {_operand(stop, _PRECEDENCE['<<'])}"
+        if isinstance(stop, Binary) and stop.operator == "+" and literal_value(stop.right) == 1:
+            if stop.type.kind == loop.index.type.kind == "signed":
+                test = f"{index} <= {_operand(stop.left, _PRECEDENCE['<<'])}"
+        step = f"++{index}" if literal_value(loop.step) == 1 else f"{index} += {format_expression(loop.step)}"
+        head = f"for ({loop.index.type.spelling} {index} = {format_expression(loop.start)}; {test}; {step})"
+        if short := self.one_line(head, loop.body):
+            yield short
+            return
+        yield f"{self.margin}{head} {{"
+        yield from self.nested(loop.body)
+        yield self.margin + "}"

@@ -1,0 +1,101 @@
+"""A kernel as the rewriter sees it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from mapo.errors import Location
+from mapo.rewrite.ir.expressions import Constant, Name
+from mapo.rewrite.ir.statements import Block, Comment, Loop
+from mapo.rewrite.ir.types import Type
+
+
+@dataclass(frozen=True)
+class Array:
+    """A pointer parameter, or a `__device__` or `__constant__` variable, that the kernel can reach."""
+
+    name: str
+    type: Type  # of an element
+    space: Literal["global", "constant"] = "global"
+    alias_of: str | None = None  # from `--arg y=x`. Arrays are otherwise taken not to overlap.
+    restrict_at: int | None = None  # where `__restrict__` can go in the header, unless it is there already
+
+
+@dataclass(frozen=True)
+class Header:
+    """The definition's text up to, but not including, the body's opening brace."""
+
+    text: str
+    bounds_span: tuple[int, int]  # of `__launch_bounds__(...)`; if there is none, empty and before the name
+    indent: str = "    "  # one level, as the author writes it
+
+
+@dataclass(frozen=True)
+class Program:
+    """A kernel's body, in one of two forms.
+
+    **As written**: what one thread runs, statement for statement, with `threadIdx.x` and its kin as names,
+    shared arrays, barriers and returns. Every kernel has this form, if only as one `Opaque`.
+
+    **A nest**: the launch is gone. The body is comments and then one `Loop` with `is_parallel`, whose body
+    is the next parallel loop and nothing else, and so on for one to three loops (the axes), with the
+    author's `x` innermost. The innermost body holds all the author's other statements.
+
+        int col = blockIdx.x * blockDim.x + threadIdx.x;        parallel for row in [0, m)
+        int row = blockIdx.y * blockDim.y + threadIdx.y;   ->     parallel for col in [1, n - 1)
+        if (row >= m || col < 1 || col >= n - 1) return;            ...
+        ...
+
+    - An axis has the author's name and type and a step of 1. Its bounds come from the guards (or from a
+      grid-stride loop, or the launch) and read only scalar parameters and constants. Other guards stay `If`s.
+    - No iteration touches an element that another writes, except through atomics. Rewrites rely on it.
+    - There is no thread or block index or size, shared array, barrier or `return`, and no `Opaque` that
+      jumps or synchronizes. Scalar parameters are not assigned.
+    """
+
+    path: str
+    header: Header
+    scalars: tuple[Name, ...]  # the parameters that are not pointers
+    arrays: tuple[Array, ...]
+    body: Block
+    assumptions: tuple[str, ...] = ()  # whole sentences, for the header comment of the output
+    # Lifting leaves the rest unset.
+    reserved: frozenset[str] = frozenset()  # names that new variables must avoid
+    constants: tuple[Constant, ...] = ()  # tile sizes, declared at the top of the body
+    restricted: frozenset[str] = frozenset()
+    resident_blocks: int | None = None  # for `__launch_bounds__`
+    reorders_floats: bool = False
+
+    @property
+    def axes(self) -> tuple[Loop, ...]:
+        """The parallel loops, outermost first; none in the form as written."""
+        found: list[Loop] = []
+        code = [statement for statement in self.body if not isinstance(statement, Comment)]
+        while len(code) == 1 and isinstance(code[0], Loop) and code[0].is_parallel:
+            found.append(code[0])
+            code = list(code[0].body)
+        return tuple(found)
+
+    def array(self, name: str) -> Array | None:
+        return next((array for array in self.arrays if array.name == name), None)
+
+    def buffer(self, name: str) -> str:
+        """One name for all the pointers that are known to share a buffer."""
+        array = self.array(name)
+        return array.alias_of if array and array.alias_of else name
+
+    def assuming(self, assumption: str) -> Program:
+        return replace(self, assumptions=tuple(dict.fromkeys((*self.assumptions, assumption))))
+
+    def location(self, line: int) -> Location:
+        return Location(self.path, line)
+
+
+@dataclass(frozen=True)
+class Lifted:
+    """What `lift(kernel)` returns."""
+
+    as_written: Program
+    nest: Program | None
+    notes: tuple[str, ...] = ()  # why there is no nest, and what stayed opaque, each with its line

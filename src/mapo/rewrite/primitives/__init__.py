@@ -1,0 +1,1 @@
+"""The transformations, one a file. Each takes a `Program`, checks that it may, and returns a new one."""

@@ -1,0 +1,33 @@
+"""What goes into the rewriter and what comes out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mapo.rewrite.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Freedoms:
+    """What the user forbids."""
+
+    keep_order: bool = False  # of floating-point operations
+    keep_launch: bool = False
+
+
+@dataclass(frozen=True)
+class Strategies:
+    recipes: tuple[Recipe, ...]  # the most promising first, and unlike each other early on
+    notes: tuple[str, ...] = ()  # what did not lift, and advice
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    """A new definition of a kernel, with the same name and parameters, and how to launch it."""
+
+    definition: str
+    grid: tuple[str, ...]  # expressions as in the launch options
+    block: tuple[str, ...]
+    shared: str | None
+    assumptions: tuple[str, ...]
+    reorders_floats: bool
