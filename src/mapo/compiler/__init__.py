@@ -2,13 +2,23 @@
 
 from mapo.compiler.diagnostics import CompileError
 from mapo.compiler.program import Assembled, Compiled, Program, assemble, compile_kernel, compile_program
+from mapo.compiler.sass.accesses import machine_shares, machine_widths
+from mapo.compiler.sass.counts import sass_counts
+from mapo.compiler.sass.listing import Sass, SassInstruction, disassemble, machine_code
 
 __all__ = [
     "Assembled",
     "CompileError",
     "Compiled",
     "Program",
+    "Sass",
+    "SassInstruction",
     "assemble",
     "compile_kernel",
     "compile_program",
+    "disassemble",
+    "machine_code",
+    "machine_shares",
+    "machine_widths",
+    "sass_counts",
 ]

@@ -17,7 +17,7 @@ class CompileError(InputError):
 
 
 def error_from_log(log: str, renamed: Mapping[str, str], fallback: Location) -> CompileError:
-    """The first error, which later ones often only follow from. `fallback` stands in where it names no line."""
+    """The first error, which later ones often follow from. `fallback` stands in where it names no line."""
     errors = list(_SOURCE_ERROR.finditer(log))
     if not errors or errors[0][1].startswith("__nv_name_map"):
         found = errors[0][3] if errors else match[1] if (match := _OTHER_ERROR.search(log)) else log

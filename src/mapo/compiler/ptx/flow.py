@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from mapo.compiler.ptx.module import Instruction, Module
@@ -35,6 +35,18 @@ class ControlFlow:
     block_of: tuple[int, ...]  # by instruction
     post_dominators: tuple[int | None, ...]  # immediate, by block; None where paths meet only on leaving
     loops: tuple[Loop, ...]  # outer before inner
+    dominators: Mapping[int, int | None]  # immediate, for reachable blocks only, each after its dominator
+
+    def innermost_loops(self) -> dict[int, Loop]:
+        """By block, for those that are in a loop."""
+        return {block: loop for loop in self.loops for block in loop.blocks}
+
+    def dominators_of(self, block: int) -> Iterator[int]:
+        """The blocks that every path to `block` passes, from itself back to its function's entry."""
+        current: int | None = block
+        while current is not None:
+            yield current
+            current = self.dominators[current]
 
     def reconvergence(self, site: int) -> int | None:
         """The first instruction that every path from the branch at `site` reaches."""
@@ -78,7 +90,8 @@ def flow_from_jumps(length: int, jumps: Mapping[int, Jump], entries: Sequence[in
     dominators = _immediate_dominators(forward, [block_of[entry] for entry in entries])
     post = _immediate_dominators(backward, [index for index, block in enumerate(blocks) if block.can_leave])
     post_dominators = tuple(post.get(index) for index in range(len(blocks)))
-    return ControlFlow(tuple(blocks), block_of, post_dominators, _natural_loops(backward, dominators))
+    loops = _natural_loops(backward, dominators)
+    return ControlFlow(tuple(blocks), block_of, post_dominators, loops, dominators)
 
 
 def _targets(instruction: Instruction) -> tuple[int, ...]:
@@ -132,7 +145,7 @@ def _immediate_dominators(edges: Sequence[Sequence[int]], roots: Sequence[int]) 
                 best = common(best, other)
             changed |= parent.get(node) != best
             parent[node] = best
-    return {node: None if parent[node] == top else parent[node] for node in order[:-1]}
+    return {node: None if parent[node] == top else parent[node] for node in reversed(order[:-1])}
 
 
 def _natural_loops(
