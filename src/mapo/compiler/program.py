@@ -23,7 +23,6 @@ _OPTIONS = (
     "--no-cache",
     "--std=c++17",
     "-lineinfo",
-    "--no-source-include",
     "--disable-warnings",
     "-Xptxas=-v",
 )
