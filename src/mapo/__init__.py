@@ -1,1 +1,41 @@
-"""Make CUDA kernels faster by fixing how they use memory, with no GPU needed."""
+"""Make CUDA kernels faster by fixing how they use memory, with no GPU needed.
+
+The names exported here are Mapo's public interface; docs/python.md describes them.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mapo.analysis import Analysis as Analysis
+    from mapo.api import *  # noqa: F403
+    from mapo.emulator import Check as Check
+    from mapo.emulator import KernelFaultError as KernelFaultError
+    from mapo.emulator import Run as Run
+    from mapo.errors import *  # noqa: F403
+    from mapo.kernel import Kernel as Kernel
+    from mapo.search import Optimization as Optimization
+    from mapo.verifier import Verdict as Verdict
+
+_EXPORTS = {
+    "api": ("analyze", "check", "load", "optimize", "run", "verify"),
+    "analysis": ("Analysis",),
+    "emulator": ("Check", "KernelFaultError", "Run"),
+    "errors": ("InputError", "MapoError", "UndecidedError", "UnsupportedError"),
+    "kernel": ("Kernel",),
+    "search": ("Optimization",),
+    "verifier": ("Verdict",),
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `mapo --help` does not wait for NumPy and LLVM."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mapo' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"mapo.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

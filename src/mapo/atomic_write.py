@@ -4,7 +4,7 @@ import contextlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -36,3 +36,15 @@ def open_atomically(path: Path) -> Iterator[BinaryIO]:
 def write_atomically(path: Path, content: bytes) -> None:
     with open_atomically(path) as stream:
         stream.write(content)
+
+
+def require_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuses, before a long run, an output that could not be saved or that would destroy an input."""
+    where = Location(str(path))
+    if path.is_dir():
+        raise InputError("cannot write: it is a folder", where)
+    if path.exists():
+        if any(other.exists() and path.samefile(other) for other in inputs):
+            raise InputError("the output would replace an input; give it another name", where)
+    elif not os.access(path.parent, os.W_OK | os.X_OK):
+        raise InputError("cannot write: its folder does not exist, or is read-only", where)

@@ -1,0 +1,153 @@
+"""The public functions. Each mirrors a command, takes kernels and returns a frozen dataclass.
+
+A function imports its package when it is called: `analyze` should not wait for the rewriter to load.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from mapo.atomic_write import open_atomically, require_writable, write_atomically
+from mapo.errors import InputError
+from mapo.kernel import Data, Kernel, LaunchOptions, SourceFile, parse_options, read_kernel
+
+if TYPE_CHECKING:
+    from mapo.analysis import Analysis
+    from mapo.emulator import Check, Run
+    from mapo.search import Optimization, Progress
+    from mapo.verifier import Verdict
+
+PathLike = str | os.PathLike[str]
+Shape = int | str | Sequence[int | str]
+
+
+def load(
+    path: PathLike,
+    *,
+    kernel: str | None = None,
+    grid: Shape | None = None,
+    block: Shape | None = None,
+    shared: int | str | None = None,
+    args: Mapping[str, Any] | None = None,
+    defines: Mapping[str, Any] | None = None,
+    include_dirs: Sequence[PathLike] = (),
+    fast_math: bool = False,
+    gpu: PathLike | None = None,
+    cache: Literal["cold", "warm"] | None = None,
+    clock: float | None = None,
+) -> Kernel:
+    """A kernel of a file. The keywords are the launch options, and win over the file's `// mapo:` lines.
+
+    A value in `args` is a number, a NumPy array, or text as `--arg` takes it, such as "[n]:zeros".
+    """
+    single = {"kernel": kernel, "grid": grid, "block": block, "shared": shared}
+    single |= {"gpu": gpu, "cache": cache, "clock": clock}  # type: ignore[dict-item]
+    words = [f"--{name}={_option_text(value)}" for name, value in single.items() if value is not None]
+    words += [
+        f"-D{name}={_option_text(1 if value is None else value)}" for name, value in (defines or {}).items()
+    ]
+    words += [f"-I{os.fspath(folder)}" for folder in include_dirs]
+    words += ["--fast-math"] * fast_math
+    options = parse_options(words, folder=Path())
+    for argument in _arguments(args or {}):
+        options = argument.overriding(options)
+    return read_kernel(Path(path), options)
+
+
+def analyze(
+    kernel: Kernel, *, exact: bool = False, cache_model: Literal["drda", "hlrda"] = "drda"
+) -> Analysis:
+    """Counts for each line, the predicted time, and findings ranked by the time that they cost."""
+    from mapo.analysis import analyze_kernel
+
+    return analyze_kernel(kernel, exact=exact, cache_model=cache_model)
+
+
+def optimize(
+    kernel: Kernel,
+    *,
+    output: PathLike | None = None,
+    recipe: PathLike | None = None,
+    keep_order: bool = False,
+    keep_launch: bool = False,
+    budget: float | None = None,
+    finalists: int = 1,
+    progress: Progress | None = None,
+) -> Optimization:
+    """A faster kernel that has been verified against this one, saved as `output` if that is given.
+
+    `recipe` is a recipe file to replay in place of the search. `budget` is in seconds. `finalists` is how
+    many of the best candidates to verify, for a caller who wants runners-up.
+    """
+    from mapo.rewrite import Freedoms, parse_recipe
+    from mapo.search import DEFAULT_BUDGET_SECONDS, replay_recipe, search_kernel
+
+    seconds = DEFAULT_BUDGET_SECONDS if budget is None else budget
+    if not 0 < seconds <= 86_400:
+        raise InputError(f"--budget is {seconds:g}, and must be above 0 and at most 86400 seconds")
+    if output is not None:
+        require_writable(Path(output), inputs=[kernel.source.path, *([Path(recipe)] if recipe else [])])
+    freedoms = Freedoms(keep_order=keep_order, keep_launch=keep_launch)
+    folder = Path(output or kernel.source.path).parent
+    if recipe is None:
+        result = search_kernel(
+            kernel, freedoms, folder=folder, budget_seconds=seconds, finalists=finalists, progress=progress
+        )
+    else:
+        steps = parse_recipe(SourceFile.read(Path(recipe)).text, os.fspath(recipe))
+        result = replay_recipe(kernel, steps, freedoms, folder=folder, progress=progress)
+    if output is not None and not result.failed:
+        write_atomically(Path(output), result.source.encode())
+    return result
+
+
+def verify(original: Kernel, candidate: Kernel, *, keep_order: bool = False) -> Verdict:
+    """Whether two kernels compute the same thing. With `keep_order`, floats must match bit for bit."""
+    from mapo.verifier import verify_kernels
+
+    return verify_kernels(original, candidate, exact=keep_order)
+
+
+def check(kernel: Kernel) -> Check:
+    """Races, bad accesses, divergent barriers and reads of unwritten shared memory."""
+    from mapo.emulator import check_kernel
+
+    return check_kernel(kernel)
+
+
+def run(kernel: Kernel, *, output: PathLike | None = None, seed: int = 0) -> Run:
+    """Every buffer after the whole launch has run on the CPU, saved as `output` (.npz) if that is given."""
+    from mapo.emulator import run_kernel
+
+    if output is not None:
+        require_writable(Path(output), inputs=[kernel.source.path])
+    result = run_kernel(kernel, seed)
+    if output is not None:
+        # Not np.savez, whose own keywords would take the buffers called `file` and `allow_pickle`.
+        with open_atomically(Path(output)) as stream, zipfile.ZipFile(stream, "w") as archive:
+            for name, array in result.buffers.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array.view(np.lib.format.drop_metadata(array.dtype)))
+    return result
+
+
+def _option_text(value: Any) -> str:
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return ",".join(map(str, value))
+    return str(int(value) if isinstance(value, bool) else value)
+
+
+def _arguments(args: Mapping[str, Any]) -> Iterator[LaunchOptions]:
+    for name, given in args.items():
+        value = given.item() if isinstance(given, np.number | np.bool_) else given
+        if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+            yield parse_options([f"--arg={name}={_option_text(value)}"], folder=Path())
+        else:
+            yield LaunchOptions(args={name: Data(array=np.asarray(value))})

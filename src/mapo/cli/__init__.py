@@ -1,0 +1,1 @@
+"""The `mapo` command: one file a command. Each imports what is slow only when it runs."""

@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mapo.cli.answer import answer, answering_faults
+from mapo.cli.options import File, Json, with_launch_options
+
+if TYPE_CHECKING:
+    from mapo.kernel import LaunchOptions
+
+
+@with_launch_options
+def optimize(
+    file: File,
+    options: "LaunchOptions",
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="OUT", help="Where to write the faster file.")
+    ] = None,
+    recipe: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Replay this recipe, and do not search.")
+    ] = None,
+    keep_order: Annotated[
+        bool, typer.Option("--keep-order", help="Do not reorder floating-point operations.")
+    ] = False,
+    keep_launch: Annotated[bool, typer.Option("--keep-launch", help="Keep the grid and the block.")] = False,
+    budget: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Time for the search.  [default: 50]")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Search for a faster kernel, verify it and write it."""
+    from mapo import api
+    from mapo.kernel import read_kernel
+    from mapo.report.optimization import optimization_document, optimization_report
+    from mapo.report.progress import progress_bar
+
+    kernel = read_kernel(file, options)
+    with answering_faults(as_json, changed=False), progress_bar() as progress:
+        result = api.optimize(
+            kernel,
+            output=output,
+            recipe=recipe,
+            keep_order=keep_order,
+            keep_launch=keep_launch,
+            budget=budget,
+            progress=progress,
+        )
+    report = optimization_report(kernel, result, output)
+    answer(as_json, optimization_document(result), report, ok=not result.failed)

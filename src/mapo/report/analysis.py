@@ -1,0 +1,122 @@
+"""The result of `analyze`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from mapo.analysis import Access, Analysis, Finding
+from mapo.kernel import Kernel
+from mapo.report.documents import document, fields_of
+from mapo.report.listing import marked_source
+from mapo.report.terminal import bullets, count, duration, heading, indented, plain, table
+
+_WASTEFUL = 1.5  # transactions over the ideal
+_SERIOUS = 0.1  # of the kernel's time
+
+
+def analysis_document(analysis: Analysis) -> dict[str, Any]:
+    return document(**fields_of(analysis))
+
+
+def analysis_report(kernel: Kernel, analysis: Analysis) -> RenderableType:
+    return Group(*_sections(kernel, analysis))
+
+
+def launch_text(analysis: Analysis) -> str:
+    grid, block = (
+        "x".join(map(str, shape)).removesuffix("x1").removesuffix("x1")
+        for shape in (analysis.grid, analysis.block)
+    )
+    return f"grid {grid}, block {block}"
+
+
+def _sections(kernel: Kernel, analysis: Analysis) -> Iterator[RenderableType]:
+    yield plain(
+        f"{analysis.kernel} on {analysis.gpu}: {launch_text(analysis)}, {analysis.cache} caches", "bold"
+    )
+    yield indented(_summary(analysis))
+    yield heading("Source, with the predicted cost of each flaw")
+    yield indented(marked_source(kernel, _marks(analysis)))
+    if analysis.accesses:
+        yield heading("Accesses" + (", scaled up from a sample of blocks" if analysis.sampled else ""))
+        yield indented(_accesses(analysis.accesses))
+    yield heading("Findings")
+    yield indented(_findings(analysis) if analysis.findings else Text("None."))
+    if analysis.warnings:
+        yield heading("Notes")
+        yield bullets(analysis.warnings)
+
+
+def _summary(analysis: Analysis) -> Table:
+    low, high = map(duration, analysis.time_band_us)
+    occupancy, metrics = analysis.occupancy, analysis.metrics
+    summary = table("", "")
+    summary.add_row(
+        "Predicted time",
+        Text.assemble(
+            (duration(analysis.time_us), "bold"), f" ({low} to {high}), limited by {analysis.limiter}"
+        ),
+    )
+    summary.add_row("Roofline floor", duration(analysis.floor_us))
+    summary.add_row(
+        "Occupancy",
+        f"room for {occupancy.warps_per_sm} warps an SM ({occupancy.fraction:.0%}), limited by"
+        f" {occupancy.limiter}; {metrics['launch__registers_per_thread']:.0f} registers a thread",
+    )
+    read, written = (f"{metrics[f'dram__bytes_{kind}.sum'] / 1e6:,.1f} MB" for kind in ("read", "write"))
+    summary.add_row("Predicted DRAM", f"{read} read, {written} written")
+    return summary
+
+
+def _marks(analysis: Analysis) -> dict[int, Text]:
+    by_line = defaultdict(list)
+    for finding in analysis.findings:
+        by_line[finding.line].append(finding)
+    # Flaws on one line overlap, so their savings do not add up; findings come largest first.
+    return {line: _cost(findings[0], analysis) for line, findings in by_line.items()}
+
+
+def _cost(finding: Finding, analysis: Analysis) -> Text:
+    if finding.kind == "race":
+        return Text("race", "bold red")
+    is_serious = finding.saving_us >= _SERIOUS * analysis.time_us
+    return Text(duration(finding.saving_us), "bold red" if is_serious else "yellow")
+
+
+def _accesses(accesses: Sequence[Access]) -> Table:
+    rows = table(
+        ">line", "array", "access", ">requests", ">transactions", ">ideal", ">ratio", ">L1 hit", ">L2 hit"
+    )
+    rows.caption = (
+        "Transactions are 32-byte sectors, or wavefronts in shared memory. Hit rates are predicted."
+    )
+    rows.caption_justify = "left"
+    for access in accesses:
+        ratio = access.transactions / max(access.ideal, 1)
+        rows.add_row(
+            str(access.line),
+            plain(access.array),
+            f"{access.space} {access.op}",
+            *map(count, (access.requests, access.transactions, access.ideal)),
+            Text(f"{ratio:.1f}x", "bold red" if ratio >= _WASTEFUL else ""),
+            *("" if rate is None else f"{rate:.0%}" for rate in (access.l1_hit_rate, access.l2_hit_rate)),
+        )
+    return rows
+
+
+def _findings(analysis: Analysis) -> Table:
+    rows = Table.grid(padding=(0, 1))
+    rows.add_column()
+    rows.add_column(overflow="fold")
+    for rank, finding in enumerate(analysis.findings, 1):
+        title = plain(f"line {finding.line}, {finding.kind}", "bold")
+        if finding.kind != "race":
+            title += Text.assemble(": fixing it is predicted to save ", _cost(finding, analysis))
+        rows.add_row(f"{rank}.", title)
+        rows.add_row("", plain(finding.message))
+        rows.add_row("", Text.assemble(("Fix: ", "green"), plain(finding.fix)))
+    return rows

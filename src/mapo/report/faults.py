@@ -1,0 +1,64 @@
+"""What a kernel did wrong: the result of `check`, and of any command that a fault stopped."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from mapo.emulator import Check, Fault
+from mapo.report.documents import document
+from mapo.report.terminal import plain
+
+
+def fault_fields(fault: Fault) -> dict[str, Any]:
+    return {
+        "kind": fault.kind,
+        "file": fault.location.path,
+        "line": fault.line,
+        "other_line": fault.other.line if fault.other else None,
+        "message": fault.message,
+    }
+
+
+def faults_document(faults: Sequence[Fault]) -> dict[str, Any]:
+    return document(errors=[fault_fields(fault) for fault in faults])
+
+
+def check_document(check: Check) -> dict[str, Any]:
+    return {
+        **faults_document(check.errors),
+        "warnings": [fault_fields(fault) for fault in check.warnings],
+        "unbounded": check.unbounded,
+        "blocks_run": check.blocks_run,
+        "blocks_total": check.blocks_total,
+    }
+
+
+def faults_report(faults: Sequence[Fault]) -> RenderableType:
+    return Group(*map(_fault_line, faults))
+
+
+def check_report(check: Check) -> RenderableType:
+    errors = len(check.errors)
+    found = f"{errors} error{'s' * (errors != 1)}" if errors else "No errors"
+    lines = [
+        faults_report(check.errors + check.warnings),
+        plain(
+            f"{found} in {check.blocks_run:,} of {check.blocks_total:,} blocks run.",
+            "bold red" if errors else "bold green",
+        ),
+    ]
+    if check.unbounded:
+        lines.append(
+            plain(
+                f"With no stated length, these had no upper bound: {', '.join(check.unbounded)}."
+                f" Give one as in --arg {check.unbounded[0]}=[n]."
+            )
+        )
+    return Group(*lines)
+
+
+def _fault_line(fault: Fault) -> Text:
+    kind = plain(f"warning, {fault.kind}", "yellow") if fault.is_warning else plain(fault.kind, "bold red")
+    return Text.assemble(plain(f"{fault.location}: ", "bold"), kind, plain(f": {fault.message}"))

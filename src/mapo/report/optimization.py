@@ -1,0 +1,111 @@
+"""The result of `optimize`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from mapo.analysis import Analysis
+from mapo.kernel import Kernel
+from mapo.report.analysis import analysis_document, launch_text
+from mapo.report.documents import document
+from mapo.report.listing import diff
+from mapo.report.terminal import bullets, count, duration, heading, indented, plain, table
+from mapo.report.verdict import verdict_document, verdict_report
+from mapo.search import Optimization
+
+_RUNNERS_UP_SHOWN = 3
+
+
+def optimization_document(result: Optimization) -> dict[str, Any]:
+    return document(
+        changed=result.changed,
+        speedup=result.speedup,
+        before=analysis_document(result.before),
+        after=analysis_document(result.after),
+        recipe=result.recipe,
+        assumptions=result.assumptions,
+        verdict=result.verdict and verdict_document(result.verdict),
+        steps=result.steps,
+        runners_up=[
+            {"recipe": other.recipe, "time_us": other.time_us, "verified": other.verified}
+            for other in result.runners_up
+        ],
+        rejections=result.rejections,
+        notes=result.notes,
+        candidates=result.candidates,
+    )
+
+
+def optimization_report(original: Kernel, result: Optimization, output: Path | None) -> RenderableType:
+    if result.verdict and result.failed:
+        return Group(
+            plain("The recipe gives a wrong kernel; nothing was written."), verdict_report(result.verdict)
+        )
+    return Group(*(_changed(original, result, output) if result.changed else _unchanged(result, output)))
+
+
+def _unchanged(result: Optimization, output: Path | None) -> Iterator[RenderableType]:
+    before = result.before
+    yield plain(
+        f"{before.kernel} is unchanged: predicted at {duration(before.time_us)} on {before.gpu}, limited by"
+        f" {before.limiter}; its roofline floor is {duration(before.floor_us)}.",
+        "bold",
+    )
+    advice = [f"Line {finding.line}: {finding.message} {finding.fix}" for finding in before.findings]
+    yield bullets([*result.notes, *advice])
+    if output:
+        yield plain(f"Wrote {output}, a copy of the input.")
+
+
+def _changed(original: Kernel, result: Optimization, output: Path | None) -> Iterator[RenderableType]:
+    yield diff(original.source, result.source, str(output or original.source.path))
+    yield heading("Recipe, with the predicted time after each step")
+    yield indented(_steps(result))
+    if result.runners_up:
+        yield heading(f"Runners-up, of {result.candidates} candidates")
+        yield indented(_runners_up(result))
+    for title, items in (("It assumes that", result.assumptions), ("Notes", result.notes)):
+        if items:
+            yield heading(title)
+            yield bullets(items)
+    yield heading(f"Before and after, on {result.before.gpu}")
+    yield indented(_comparison(result.before, result.after))
+    if result.verdict:
+        yield Text.assemble(("\nVerified: ", "bold green"), plain(result.verdict.reason))
+    saved = f"Wrote {output}" if output else "Not saved; give -o to save it"
+    yield Text.assemble((f"Predicted speed-up: {result.speedup:.2f}x. ", "bold green"), plain(saved))
+
+
+def _steps(result: Optimization) -> Table:
+    rows = table(">", "")
+    rows.add_row(duration(result.before.time_us), Text("the original", "dim"))
+    for gain in result.steps:
+        rows.add_row("" if gain.time_us is None else duration(gain.time_us), plain(gain.step))
+    return rows
+
+
+def _runners_up(result: Optimization) -> Table:
+    rows = table(">", "")
+    for other in result.runners_up[:_RUNNERS_UP_SHOWN]:
+        _version, *steps = other.recipe.splitlines()
+        rows.add_row(duration(other.time_us), plain("; ".join(steps), "dim"))
+    return rows
+
+
+def _comparison(before: Analysis, after: Analysis) -> Table:
+    rows = table("", ">before", ">after")
+    rows.add_row("Launch", launch_text(before), launch_text(after))
+    for title, space in (("Global sectors", "global"), ("Shared wavefronts", "shared")):
+        totals = [
+            sum(access.transactions for access in analysis.accesses if access.space == space)
+            for analysis in (before, after)
+        ]
+        if any(totals):
+            rows.add_row(title, *map(count, totals))
+    rows.add_row("Predicted time", duration(before.time_us), duration(after.time_us))
+    rows.add_row("Limited by", before.limiter, after.limiter)
+    return rows

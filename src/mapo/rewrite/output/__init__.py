@@ -1,0 +1,6 @@
+"""The file that `optimize` writes: the user's own, with the kernel and its launches replaced."""
+
+from mapo.rewrite.output.file import OutputFile, launch_options, rewritten_file
+from mapo.rewrite.output.header import replaced_launch
+
+__all__ = ["OutputFile", "launch_options", "replaced_launch", "rewritten_file"]

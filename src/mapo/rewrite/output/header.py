@@ -1,0 +1,34 @@
+"""The comment above a rewritten kernel: its recipe, what it assumes, and the launch that it replaces."""
+
+import textwrap
+from collections.abc import Sequence
+
+from mapo.kernel import Kernel, LaunchOptions, format_options, parse_options
+from mapo.kernel.option_text import split_words
+
+_WIDTH = 100
+_OLD_LAUNCH = "// The launch was:"
+
+
+def header_lines(original: Kernel, recipe: str, assumptions: Sequence[str]) -> list[str]:
+    lines = ["// Rewritten by Mapo, with this recipe:", *(f"//   {line}" for line in recipe.splitlines())]
+    if assumptions:
+        lines.append("// It assumes that:")
+    for assumption in assumptions:
+        lines += textwrap.wrap(assumption, _WIDTH, initial_indent="//   - ", subsequent_indent="//     ")
+    old = original.options
+    shape = LaunchOptions(grid=old.grid, block=old.block, shared=old.shared)
+    lines.append(" ".join([_OLD_LAUNCH, *format_options(shape, original.source.path.parent)]))
+    # A backslash at the end would make the next line part of the comment.
+    return [line.rstrip("\\ ") for line in lines]
+
+
+def replaced_launch(rewritten: Kernel) -> LaunchOptions:
+    """The grid, block and shared memory of the kernel that this one replaced, if its header gives them."""
+    above = rewritten.source.text[: rewritten.comment_span[0]].splitlines()
+    line = above[-1].strip() if above else ""
+    if not line.startswith(_OLD_LAUNCH):
+        return LaunchOptions()
+    words = split_words(line.removeprefix(_OLD_LAUNCH), rewritten.location)
+    old = parse_options(words, folder=rewritten.source.path.parent, location=rewritten.location)
+    return LaunchOptions(grid=old.grid, block=old.block, shared=old.shared)

@@ -1,0 +1,18 @@
+"""The loop: propose, compile, predict, verify."""
+
+from mapo.search.loop import DEFAULT_BUDGET_SECONDS, replay_recipe, search_kernel
+from mapo.search.pair import read_pair
+from mapo.search.ranking import Progress
+from mapo.search.results import Optimization, Rejection, RunnerUp, StepGain
+
+__all__ = [
+    "DEFAULT_BUDGET_SECONDS",
+    "Optimization",
+    "Progress",
+    "Rejection",
+    "RunnerUp",
+    "StepGain",
+    "read_pair",
+    "replay_recipe",
+    "search_kernel",
+]

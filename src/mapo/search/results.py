@@ -1,0 +1,58 @@
+"""What a search found."""
+
+from dataclasses import dataclass, field
+
+from mapo.analysis import Analysis
+from mapo.kernel import Kernel, SourceFile
+from mapo.verifier import Verdict
+
+
+@dataclass(frozen=True)
+class StepGain:
+    """The predicted time once the recipe has been applied up to this step; None if that is no kernel yet."""
+
+    step: str
+    time_us: float | None
+
+
+@dataclass(frozen=True)
+class RunnerUp:
+    recipe: str
+    time_us: float
+    verified: bool
+    kernel: Kernel = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Rejection:
+    recipe: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Optimization:
+    """Where nothing changed, `after` is `before`, and `kernel` and `source` are the input's."""
+
+    changed: bool
+    before: Analysis = field(repr=False)
+    after: Analysis = field(repr=False)
+    kernel: Kernel = field(repr=False)
+    source: SourceFile = field(repr=False)
+    recipe: str = ""
+    assumptions: tuple[str, ...] = ()
+    verdict: Verdict | None = None
+    steps: tuple[StepGain, ...] = ()
+    runners_up: tuple[RunnerUp, ...] = ()
+    rejections: tuple[Rejection, ...] = ()
+    notes: tuple[str, ...] = ()
+    candidates: int = 0
+
+    @property
+    def speedup(self) -> float:
+        """Predicted."""
+        return self.before.time_us / self.after.time_us
+
+    @property
+    def failed(self) -> bool:
+        """Whether a recipe that was replayed gave a wrong kernel."""
+        return self.verdict is not None and not self.verdict.equivalent
