@@ -40,12 +40,12 @@ class Variable:
 
 @dataclass(frozen=True)
 class DeviceCode:
-    """What NVRTC needs beside its own headers and the -D values. Lines are numbered as in the user's files."""
+    """What NVRTC needs beside its own headers and the -D values. Lines keep their numbers."""
 
     main_name: str
     text: str
     headers: Mapping[str, str]
-    name_expression: str = ""  # the kernel's address in C++, which tells overloads apart
+    name_expression: str = ""  # the kernel's name without parameters; other overloads are cut out
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,9 @@ class Kernel:
     body_span: Span
     device_code: DeviceCode
     constants: Mapping[str, str] = field(default_factory=dict)  # C expressions of macros and constants
+    libraries: tuple[str, ...] = ()  # those of NVIDIA's headers that it needs
+    missing_headers: tuple[str, ...] = ()  # included, and not among the user's own
+    parse_error: str | None = None  # libclang's first in the device code; NVRTC has the last word
 
     def __post_init__(self) -> None:
         pointers = {parameter.name for parameter in self.parameters if parameter.is_pointer}
@@ -81,10 +84,10 @@ class Kernel:
         return load_gpu(self.options.gpu or DEFAULT_GPU)
 
     def with_options(self, overrides: LaunchOptions) -> Kernel:
-        """The file is read again only if -D, -I or --kernel change."""
+        """The file is read again only if -D, -I, --gpu or --kernel change."""
         old, new = self.options, overrides.overriding(self.options)
-        if (old.defines, old.include_dirs, old.kernel) == (new.defines, new.include_dirs, new.kernel):
+        if new.parses_like(old) and new.kernel == old.kernel:
             return dataclasses.replace(self, options=new)
-        from mapo.kernel.reading import read_kernel_text  # loads libclang, which most callers do not need
+        from mapo.kernel.reading import read  # loads libclang, which most callers do not need
 
-        return read_kernel_text(self.source, dataclasses.replace(new, kernel=new.kernel or self.name))
+        return read(self.source, dataclasses.replace(new, kernel=new.kernel or self.name))

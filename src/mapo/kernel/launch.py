@@ -29,11 +29,6 @@ class Dim3(NamedTuple):
         return self.x * self.y * self.z
 
 
-# The same on every GPU that NVRTC compiles for.
-LARGEST_GRID = Dim3(2**31 - 1, 65535, 65535)
-LARGEST_BLOCK = Dim3(1024, 1024, 64)
-
-
 @dataclass(frozen=True)
 class BufferSpec:
     dtype: np.dtype[Any]
@@ -76,8 +71,9 @@ def resolve_launch(kernel: Kernel) -> Launch:
                 if variable.name in buffers:
                     continue  # hidden by a parameter
                 buffers[variable.name] = _variable(variable, options.args.get(variable.name), names)
+    limits = kernel.gpu.limits
     with _blaming(kernel, "--grid"):
-        grid = _shape(options.grid or (), names, LARGEST_GRID)
+        grid = _shape(options.grid or (), names, limits.grid_dims)
     return Launch(grid, *_block(kernel, names), scalars, buffers, aliases, tuple(names.defaulted))
 
 
@@ -130,7 +126,7 @@ def _missing_shapes(kernel: Kernel) -> Iterator[tuple[str, int]]:
         yield "--block", 256
 
 
-def _shape(expressions: tuple[str, ...], names: LaunchNames, largest: Dim3) -> Dim3:
+def _shape(expressions: tuple[str, ...], names: LaunchNames, largest: tuple[int, ...]) -> Dim3:
     shape = Dim3(*(evaluate_whole(expression, names) for expression in expressions))
     for axis, extent, limit in zip("xyz", shape, largest, strict=True):
         if not 1 <= extent <= limit:
@@ -141,7 +137,7 @@ def _shape(expressions: tuple[str, ...], names: LaunchNames, largest: Dim3) -> D
 def _block(kernel: Kernel, names: LaunchNames) -> tuple[Dim3, int]:
     gpu = kernel.gpu
     with _blaming(kernel, "--block"):
-        block = _shape(kernel.options.block or (), names, LARGEST_BLOCK)
+        block = _shape(kernel.options.block or (), names, gpu.limits.block_dims)
         if block.size > gpu.limits.threads_per_block:
             raise InputError(f"{block.size} threads, where {gpu.name} allows {gpu.limits.threads_per_block}")
     with _blaming(kernel, "--shared"):

@@ -62,6 +62,7 @@ class LaunchOptions:
     gpu: str | None = None
     cache: Literal["cold", "warm"] | None = None
     clock_mhz: float | None = None
+    included_by: Path | None = None  # set on reading a kernel through a file that includes its own
 
     def overriding(self, base: LaunchOptions) -> LaunchOptions:
         """These options where they are set, and `base` elsewhere; arguments and defines name by name."""
@@ -77,7 +78,12 @@ class LaunchOptions:
             gpu=self.gpu or base.gpu,
             cache=self.cache or base.cache,
             clock_mhz=self.clock_mhz or base.clock_mhz,
+            included_by=self.included_by or base.included_by,
         )
+
+    def parses_like(self, other: LaunchOptions) -> bool:
+        """The GPU counts because it sets __CUDA_ARCH__."""
+        return (self.defines, self.include_dirs, self.gpu) == (other.defines, other.include_dirs, other.gpu)
 
 
 NO_OPTIONS = LaunchOptions()

@@ -1,0 +1,144 @@
+"""Where a kernel's own file launches it, or names it in some other way.
+
+This works on tokens, because the host code around a launch seldom parses without its headers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mapo.kernel.choosing import candidates
+from mapo.kernel.definition import Kernel
+from mapo.kernel.source_file import Span
+from mapo.kernel.syntax import syntax_of
+from mapo.kernel.tokens import LexedFile, Token, outside_brackets, partner
+
+_ENDS_OF_TEMPLATE_ARGUMENTS = (";", "&&", "||", "?", "<<<")
+
+
+@dataclass(frozen=True)
+class LaunchSite:
+    """`ops::tile<float><<<grid, block>>>(a, n)`. Spans are character offsets in the kernel's source."""
+
+    line: int
+    span: Span  # from the first qualifier to the closing parenthesis
+    callee: Span  # the name, with qualifiers and template arguments
+    configuration: tuple[Span, ...]
+    arguments: tuple[Span, ...]
+    in_macro: bool
+
+
+@dataclass(frozen=True)
+class Mention:
+    line: int
+    span: Span
+
+
+@dataclass(frozen=True)
+class LaunchSites:
+    """Launches of every instance of a template count. One that may be of an overload is a mention."""
+
+    launches: tuple[LaunchSite, ...]
+    mentions: tuple[Mention, ...]
+
+
+def find_launch_sites(kernel: Kernel) -> LaunchSites:
+    found = syntax_of(kernel).found
+    file, name = found.declaration.file, found.declaration.name
+    namesakes = [one for one in candidates(found.outline) if one.declaration.name == name]
+    own = next(one for one in namesakes if one.declaration is found.declaration)
+    rivals = [one.base_name for one in namesakes if one is not own]
+    declared = [one.span for one in found.outline.declarations if one.file is file and one.name == name]
+    macros = [directive.words[1:] for directive in file.lexed.directives if directive.name == "define"]
+    launches, mentions = [], []
+    for tokens in (file.lexed.code, *macros):
+        for index, token in enumerate(tokens):
+            if token.text != name or any(start <= token.start < end for start, end in declared):
+                continue
+            first = _first_qualifier(tokens, index)
+            written = "".join(one.text for one in tokens[first : index + 1]).removeprefix("::")
+            if (first and tokens[first - 1].text in (".", "->")) or not _may_name(written, own.base_name):
+                continue
+            span = file.lexed.characters((tokens[first].start, token.end))
+            line = kernel.source.line_at(span[0])
+            site = _launch(file.lexed, tokens, first, index, line)
+            if site and not any(_may_name(written, rival) for rival in rivals):
+                launches.append(site)
+            else:
+                mentions.append(Mention(line, span))
+    return LaunchSites(
+        tuple(sorted(launches, key=lambda one: one.span)), tuple(sorted(mentions, key=lambda one: one.span))
+    )
+
+
+def _may_name(written: str, qualified: str) -> bool:
+    return f"::{qualified}".endswith(f"::{written}")
+
+
+def _first_qualifier(tokens: Sequence[Token], index: int) -> int:
+    while index and tokens[index - 1].text == "::":
+        index -= 2 if index > 1 and tokens[index - 2].is_identifier else 1
+    return index
+
+
+def _launch(lexed: LexedFile, tokens: Sequence[Token], first: int, name: int, line: int) -> LaunchSite | None:
+    callee_end = _template_end(tokens, name + 1) or name
+    following = [token.text for token in tokens[callee_end + 1 : callee_end + 3]]
+    if following[:1] != ["<<<"] and following != ["<<", "<"]:
+        return None
+    start = callee_end + (2 if following[0] == "<<<" else 3)
+    for index in outside_brackets(tokens, start):
+        if tokens[index].text == ";":
+            break
+        if tokens[index].text == "(" and (inside := _before_chevrons(tokens[start:index])):
+            last = partner(tokens, index)
+            return LaunchSite(
+                line,
+                lexed.characters((tokens[first].start, tokens[last].end)),
+                lexed.characters((tokens[first].start, tokens[callee_end].end)),
+                tuple(map(lexed.characters, _split_at_commas(inside))),
+                tuple(map(lexed.characters, _split_at_commas(tokens[index + 1 : last]))),
+                in_macro=tokens is not lexed.code,
+            )
+    return None
+
+
+def _before_chevrons(tokens: Sequence[Token]) -> list[Token] | None:
+    """The tokens without a final `>>>`, however that is split, or None if they end in something else."""
+    remaining, needed = list(tokens), 3
+    while needed > 0 and remaining and set(remaining[-1].text) == {">"}:
+        last = remaining.pop()
+        needed -= len(last.text)
+        if needed < 0:
+            remaining.append(last._replace(end=last.start - needed, text=">" * -needed))
+    return remaining if needed <= 0 else None
+
+
+def _template_end(tokens: Sequence[Token], opening: int) -> int | None:
+    """The index of the `>` that closes a `<` at `opening`, if that can be a list of template arguments."""
+    if opening >= len(tokens) or tokens[opening].text != "<":
+        return None
+    depth = 0
+    for index in outside_brackets(tokens, opening):
+        text = tokens[index].text
+        if text in _ENDS_OF_TEMPLATE_ARGUMENTS:
+            break
+        depth += (text == "<") - (len(text) if set(text) == {">"} else 0)
+        if depth <= 0:
+            return index
+    return None
+
+
+def _split_at_commas(tokens: Sequence[Token]) -> list[Span]:
+    spans, first, skip_until = [], 0, 0
+    for index in outside_brackets(tokens):
+        closing = _template_end(tokens, index) if index and tokens[index - 1].is_identifier else None
+        if closing and all(
+            token.text in ("(", "{", "::", ",") for token in tokens[closing + 1 : closing + 2]
+        ):
+            skip_until = max(skip_until, closing)
+        if tokens[index].text == "," and index > max(skip_until, first):
+            spans.append((tokens[first].start, tokens[index - 1].end))
+            first = index + 1
+    return [*spans, (tokens[first].start, tokens[-1].end)] if tokens[first:] else spans

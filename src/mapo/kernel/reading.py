@@ -1,0 +1,178 @@
+"""From a source file to a Kernel."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+
+from clang import cindex
+from clang.cindex import Cursor, CursorKind
+
+from mapo.errors import InputError, Location
+from mapo.kernel.choosing import Candidate, candidates, choose, in_file, without_parameters
+from mapo.kernel.comments import all_comment_lines, comment_options, comment_span
+from mapo.kernel.constants import constants_of
+from mapo.kernel.cutting import cut_device_code
+from mapo.kernel.definition import Kernel
+from mapo.kernel.libraries import library_choices
+from mapo.kernel.options import LaunchOptions
+from mapo.kernel.outline import Declaration, Outline, outline
+from mapo.kernel.reach import Reach, reach
+from mapo.kernel.signature import parameters_of, variables_of
+from mapo.kernel.source_file import SourceFile
+from mapo.kernel.unit import PROBE, Unit
+
+
+@dataclass(frozen=True)
+class Found:
+    """A kernel in one parse of its file."""
+
+    outline: Outline
+    declaration: Declaration
+    function: Cursor | None  # instantiated; None if the template does not take the arguments
+    reach: Reach
+
+    @property
+    def errors(self) -> list[cindex.Diagnostic]:
+        unit = self.outline.unit
+        return [*self.reach.errors(), *unit.root.errors_in(unit.probe_span)]
+
+
+def read(source: SourceFile, options: LaunchOptions) -> Kernel:
+    first, kernels = _survey(source, options)
+    if not kernels:
+        raise _no_kernel(first.unit)
+    chosen, name = choose(kernels, source, options.kernel)
+    options = options.overriding(chosen.options)
+    if chosen.declaration.file.source is not source:
+        source, options = (
+            chosen.declaration.file.source,
+            dataclasses.replace(options, included_by=source.path),
+        )
+    is_current = not chosen.is_template and options.parses_like(first.unit.options)
+    found = _locate(first, source, name) if is_current else find(source, options, name, ())
+    tried = {found.outline.unit.libraries}
+    while found.errors and (untried := [one for one in _choices(first.unit, found) if one not in tried]):
+        tried.add(untried[0])
+        attempt = find(source, options, name, untried[0])
+        found = attempt if _is_better(attempt, found) else found
+    return _kernel(found, name, options)
+
+
+def kernel_names(source: SourceFile, options: LaunchOptions) -> tuple[str, ...]:
+    kernels = in_file(_survey(source, options)[1], source)
+    return tuple((one.is_template and one.options.kernel) or one.name for one in kernels)
+
+
+def find(source: SourceFile, options: LaunchOptions, name: str, libraries: tuple[str, ...]) -> Found:
+    instance = without_parameters(name)
+    unit = Unit(source, options, libraries, instance if instance.endswith(">") else "")
+    return _locate(outline(unit), source, name)
+
+
+def _survey(source: SourceFile, options: LaunchOptions) -> tuple[Outline, list[Candidate]]:
+    """A kernel may be there only under the -D or -I of its own comment line."""
+    first = outline(Unit(source, options))
+    if not candidates(first) and (lines := all_comment_lines(first.unit.root)):
+        first = outline(Unit(source, options.overriding(comment_options(first.unit.root, lines))))
+    return first, candidates(first)
+
+
+def _locate(parsed: Outline, source: SourceFile, name: str) -> Found:
+    if not (kernels := candidates(parsed)):
+        raise _no_kernel(parsed.unit)
+    declaration = choose(kernels, source, name)[0].declaration
+    function = _instance(parsed) if name.endswith(">") else declaration.cursor
+    if function is not None:  # the arguments may lead to an explicit specialization
+        written = (one.declaration for one in kernels if one.declaration.cursor.location == function.location)
+        declaration = next(written, declaration)
+    return Found(parsed, declaration, function, reach(parsed, declaration))
+
+
+def _instance(parsed: Outline) -> Cursor | None:
+    for declaration in parsed.declarations:
+        if declaration.name == PROBE:
+            for cursor in declaration.cursor.walk_preorder():
+                target = cursor.referenced if cursor.kind == CursorKind.DECL_REF_EXPR else None
+                if target is not None and target.kind == CursorKind.FUNCTION_DECL:
+                    return target.get_definition() or target
+    return None
+
+
+def _choices(first: Unit, found: Found) -> list[tuple[str, ...]]:
+    includes = {*first.missing_includes, *found.outline.unit.missing_includes}
+    return library_choices(includes, found.reach.names)
+
+
+def _is_better(attempt: Found, best: Found) -> bool:
+    """More headers can bring more of libclang's errors to light, so those of the best so far must go."""
+    remaining = {error.location.offset for error in attempt.errors}
+    return any(error.location.offset not in remaining for error in best.errors)
+
+
+def _kernel(found: Found, name: str, options: LaunchOptions) -> Kernel:
+    unit, declaration = found.outline.unit, found.declaration
+    lexed = declaration.file.lexed
+    assert declaration.body
+    if found.function is None or declaration.file.errors_in(declaration.head):
+        raise _unreadable_signature(found, name)
+    errors = [_as_error(unit, error) for error in found.errors[:1]]
+    return Kernel(
+        source=declaration.file.source,
+        name=name,
+        parameters=parameters_of(unit, found.function),
+        variables=variables_of(unit, found.reach.declarations),
+        options=options,
+        line=declaration.cursor.location.line,
+        comment_span=lexed.characters(comment_span(declaration)),
+        definition_span=lexed.characters(declaration.span),
+        body_span=lexed.characters(declaration.body),
+        device_code=cut_device_code(found.outline, found.reach, declaration.file, without_parameters(name)),
+        constants=constants_of(found.outline),
+        libraries=unit.libraries,
+        missing_headers=tuple(dict.fromkeys(unit.missing_includes)),
+        parse_error=str(errors[0]) if errors else None,
+    )
+
+
+def _as_error(unit: Unit, error: cindex.Diagnostic) -> InputError:
+    try:
+        message = error.spelling
+    except UnicodeDecodeError:
+        message = "a character outside comments is not UTF-8"
+    return InputError(message, unit.location_of(error.location))
+
+
+def _unreadable_signature(found: Found, name: str) -> InputError:
+    unit, declaration = found.outline.unit, found.declaration
+    if errors := declaration.file.errors_in(declaration.head) or list(found.reach.errors()):
+        error = _as_error(unit, errors[0])
+        return InputError(error.message + _missing_headers_hint(unit), error.location)
+    base = name.partition("<")[0]
+    kinds = (CursorKind.TEMPLATE_TYPE_PARAMETER, CursorKind.TEMPLATE_NON_TYPE_PARAMETER)
+    parameters = [child for child in declaration.cursor.get_children() if child.kind in kinds]
+    example = ", ".join(
+        "float" if one.kind == kinds[0] else "true" if one.type.spelling == "bool" else "32"
+        for one in parameters
+    )
+    problem = (
+        f"{base} is a template" if name.endswith("<>") else f"`{name}` does not name one instance of {base}"
+    )
+    wanted = ", ".join(one.spelling or "..." for one in parameters)
+    message = f"{problem}; give its arguments ({wanted}), as in --kernel '{base}<{example}>'"
+    return InputError(message, unit.location_of(declaration.cursor.location))
+
+
+def _no_kernel(unit: Unit) -> InputError:
+    """A kernel may have been lost to an error just before it."""
+    for token in unit.root.lexed.code:
+        if token.text == "__global__" and (errors := unit.root.errors_in((token.start, token.end))):
+            error = _as_error(unit, errors[0])
+            return InputError(f"no kernel could be read: {error.message}", error.location)
+    message = "there is no __global__ function with a body in this file"
+    return InputError(message + _missing_headers_hint(unit), Location(str(unit.root.source.path)))
+
+
+def _missing_headers_hint(unit: Unit) -> str:
+    missing = ", ".join(dict.fromkeys(unit.missing_includes))
+    return f" (not read: {missing}; -I adds a folder of your own headers)" if missing else ""

@@ -1,0 +1,125 @@
+"""A kernel's parameters and variables, with their C types as NumPy's."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from clang.cindex import Cursor, CursorKind, Type, TypeKind
+
+from mapo.errors import UnsupportedError
+from mapo.kernel.definition import Parameter, Variable
+from mapo.kernel.outline import Declaration, qualified_name
+from mapo.kernel.unit import Unit
+from mapo.kernel.values import BFLOAT16, POINTER
+
+_NUMBER_KINDS = {
+    TypeKind.BOOL: "b",
+    **dict.fromkeys((TypeKind.FLOAT, TypeKind.DOUBLE), "f"),
+    **dict.fromkeys((TypeKind.CHAR_S, TypeKind.SCHAR, TypeKind.SHORT, TypeKind.WCHAR), "i"),
+    **dict.fromkeys((TypeKind.INT, TypeKind.LONG, TypeKind.LONGLONG), "i"),
+    **dict.fromkeys((TypeKind.CHAR_U, TypeKind.UCHAR, TypeKind.USHORT, TypeKind.CHAR16), "u"),
+    **dict.fromkeys((TypeKind.UINT, TypeKind.ULONG, TypeKind.ULONGLONG, TypeKind.CHAR32), "u"),
+}
+_NAMED_TYPES: dict[str, np.dtype[Any]] = {"__half": np.dtype(np.float16), "__nv_bfloat16": BFLOAT16}
+_ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
+_INDIRECT = (TypeKind.POINTER, TypeKind.LVALUEREFERENCE)
+_BYTE: np.dtype[Any] = np.dtype(np.uint8)
+
+
+def parameters_of(unit: Unit, function: Cursor) -> tuple[Parameter, ...]:
+    cursors = list(function.get_arguments())
+    spellings = [cursor.spelling for cursor in cursors]
+    parameters = []
+    for index, cursor in enumerate(cursors):
+        # Unnamed parameters, and those of a pack, go by position.
+        is_unique = cursor.spelling and spellings.count(cursor.spelling) == 1
+        name = cursor.spelling if is_unique else f"{cursor.spelling or 'arg'}{index}"
+        canonical = cursor.type.get_canonical()
+        is_pointer = canonical.kind in (*_INDIRECT, *_ARRAYS)
+        value = canonical.get_pointee() if canonical.kind in _INDIRECT else canonical
+        element, _ = _without_arrays(value)
+        dtype = _BYTE if is_pointer and element.get_size() <= 0 else _dtype(unit, element, cursor)
+        is_const = value.is_const_qualified() or element.is_const_qualified()
+        parameters.append(Parameter(name, cursor.type.spelling, dtype, is_pointer, is_const))
+    return tuple(parameters)
+
+
+def variables_of(unit: Unit, declarations: Iterable[Declaration]) -> tuple[Variable, ...]:
+    variables = {}
+    for declaration in declarations:
+        cursor = declaration.cursor
+        is_constant = CursorKind.CUDACONSTANT_ATTR in declaration.attributes
+        is_stored = is_constant or CursorKind.CUDADEVICE_ATTR in declaration.attributes
+        is_shared = CursorKind.CUDASHARED_ATTR in declaration.attributes
+        if (
+            declaration.kind != CursorKind.VAR_DECL
+            or not is_stored
+            or is_shared
+            or cursor.type.get_size() <= 0
+        ):
+            continue
+        element, shape = _without_arrays(cursor.type.get_canonical())
+        name = qualified_name(cursor)
+        variables[name] = Variable(
+            name,
+            "constant" if is_constant else "global",
+            _dtype(unit, element, cursor),
+            math.prod(shape),
+            _is_initialized(declaration),
+            cursor.mangled_name,
+        )
+    return tuple(variables[name] for name in sorted(variables))
+
+
+def _is_initialized(variable: Declaration) -> bool:
+    """libclang's extent ends with the declarator's initializer, if it has one."""
+    cursor = variable.cursor
+    tokens = variable.file.lexed.code_in((cursor.location.offset, cursor.extent.end.offset))
+    return any(token.text in ("=", "{") for token in tokens) or variable.head_has("const")
+
+
+def _without_arrays(ctype: Type) -> tuple[Type, tuple[int, ...]]:
+    shape = []
+    while ctype.kind in _ARRAYS:
+        shape.append(max(ctype.get_array_size(), 0))
+        ctype = ctype.element_type.get_canonical()
+    return ctype, tuple(shape)
+
+
+def _dtype(unit: Unit, ctype: Type, owner: Cursor) -> np.dtype[Any]:
+    ctype, shape = _without_arrays(ctype.get_canonical())
+    if shape:
+        return np.dtype((_dtype(unit, ctype, owner), shape))
+    if ctype.kind in _NUMBER_KINDS:
+        return np.dtype(f"{_NUMBER_KINDS[ctype.kind]}{ctype.get_size()}")
+    if ctype.kind in _INDIRECT:
+        return POINTER
+    if ctype.kind == TypeKind.ENUM:
+        return _dtype(unit, ctype.get_declaration().enum_type, owner)
+    if ctype.kind != TypeKind.RECORD or ctype.get_size() <= 0:
+        message = f"`{owner.spelling}` holds a `{ctype.spelling}`, which is not supported"
+        raise UnsupportedError(message, unit.location_of(owner.location))
+    if (name := ctype.get_declaration().spelling) in _NAMED_TYPES:
+        return _NAMED_TYPES[name]
+    fields = {name: (_dtype(unit, member, owner), offset) for name, member, offset in _fields(ctype, 0)}
+    formats, offsets = [dtype for dtype, _ in fields.values()], [offset for _, offset in fields.values()]
+    return np.dtype(
+        {"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": ctype.get_size()}
+    )
+
+
+def _fields(record: Type, start: int) -> Iterator[tuple[str, Type, int]]:
+    """Those of bases too. A union is its largest member, and bit-fields count as padding."""
+    declaration = record.get_declaration()
+    for base in record.get_bases():
+        yield from _fields(base.type.get_canonical(), start + base.get_base_offsetof(declaration) // 8)
+    fields = [field for field in record.get_fields() if not field.is_bitfield() and field.type.get_size() > 0]
+    if declaration.kind == CursorKind.UNION_DECL and fields:
+        fields = [max(fields, key=lambda field: field.type.get_size())]
+    for field in fields:
+        offset = start + field.get_field_offsetof() // 8
+        if field.type.get_declaration().is_anonymous_record_decl():
+            yield from _fields(field.type.get_canonical(), offset)
+        else:
+            yield field.spelling, field.type, offset

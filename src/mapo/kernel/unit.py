@@ -1,0 +1,119 @@
+"""A parsed file with the headers that it found: their tokens, macros, includes and errors."""
+
+from __future__ import annotations
+
+import bisect
+import ctypes
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from clang import cindex
+from clang.cindex import Cursor, CursorKind
+
+from mapo.errors import Location
+from mapo.kernel.options import LaunchOptions
+from mapo.kernel.parsing import SYSTEM_HEADER, parse
+from mapo.kernel.source_file import SourceFile, Span
+from mapo.kernel.tokens import Directive, LexedFile, lex
+
+PROBE = "__mapo_probe"
+
+
+@dataclass(eq=False)
+class UnitFile:
+    source: SourceFile
+    lexed: LexedFile
+    includes: dict[int, UnitFile] = field(default_factory=dict)  # by the offset of the included name
+    macro_uses: dict[int, int] = field(default_factory=dict)  # start to end
+    errors: list[tuple[int, cindex.Diagnostic]] = field(default_factory=list)
+
+    def errors_in(self, span: Span) -> list[cindex.Diagnostic]:
+        return [error for offset, error in self.errors if span[0] <= offset < span[1]]
+
+    def end_of(self, extent: cindex.SourceRange) -> int:
+        """An end that lies in a macro's argument comes from libclang as the start of the macro."""
+        end = extent.end
+        is_in_macro = end.int_data >> 31
+        return int(self.macro_uses.get(end.offset, end.offset) if is_in_macro else end.offset)
+
+    def directive_at(self, offset: int) -> Directive:
+        directives = self.lexed.directives
+        return directives[bisect.bisect_right(directives, offset, key=lambda one: one.span[0]) - 1]
+
+
+class Unit:
+    """`instance` names a kernel template with its arguments, which is then instantiated."""
+
+    def __init__(
+        self, source: SourceFile, options: LaunchOptions, libraries: tuple[str, ...] = (), instance: str = ""
+    ) -> None:
+        root = SourceFile.read(options.included_by) if options.included_by else source
+        probe = f"\n\nauto* const {PROBE} = &{instance};\n" if instance else ""
+        contents = {source.path: source.encode(), root.path: root.encode() + probe.encode()}
+        self.options, self.libraries = options, libraries
+        self.tree = parse(root.path, contents, options, libraries)
+        self._given = {os.path.realpath(one.path): (one, contents[one.path]) for one in (source, root)}
+        self._is_relative = not root.path.is_absolute()
+        self._files: dict[str, UnitFile] = {}
+        self._by_handle: dict[int | None, UnitFile | None] = {None: None}
+        self.root = self._add(self.tree.get_file(str(root.path.absolute())))
+        self.system = self._add(self.tree.get_file(str(SYSTEM_HEADER)))
+        self.probe_span = (len(root.encode()), len(contents[root.path]))
+        self.cursors: list[Cursor] = []
+        self.macros: dict[str, list[Directive]] = defaultdict(list)
+        self.missing_includes: list[str] = []
+        self._read_includes()
+        self._read_top_level()
+        for error in self.tree.diagnostics:
+            if error.severity >= cindex.Diagnostic.Error and (file := self.file_of(error.location)):
+                file.errors.append((error.location.offset, error))
+
+    @property
+    def files(self) -> list[UnitFile]:
+        return list(self._files.values())
+
+    def file_of(self, location: cindex.SourceLocation) -> UnitFile | None:
+        """None for NVIDIA's headers and the command line."""
+        file = location.file
+        handle = file and ctypes.cast(file.obj, ctypes.c_void_p).value
+        if handle not in self._by_handle:
+            self._by_handle[handle] = self._files.get(os.path.realpath(file.name))
+        return self._by_handle[handle]
+
+    def location_of(self, location: cindex.SourceLocation) -> Location:
+        file = self.file_of(location)
+        return (
+            Location(str(file.source.path), location.line) if file else Location(str(self.root.source.path))
+        )
+
+    def _add(self, file: cindex.File) -> UnitFile:
+        real_path = os.path.realpath(file.name)
+        if real_path not in self._files:
+            if real_path in self._given:
+                source, content = self._given[real_path]
+            else:
+                source = SourceFile.read(Path(os.path.relpath(real_path) if self._is_relative else real_path))
+                content = source.encode()
+            self._files[real_path] = UnitFile(source, lex(self.tree, file, content))
+        return self._files[real_path]
+
+    def _read_includes(self) -> None:
+        for inclusion in self.tree.get_includes():
+            if including := self.file_of(inclusion.location):
+                including.includes[inclusion.location.offset] = self._add(inclusion.include)
+
+    def _read_top_level(self) -> None:
+        for cursor in self.tree.cursor.get_children():
+            location, kind = cursor.location, cursor.kind
+            if not (file := self.file_of(location)):
+                continue
+            if kind == CursorKind.MACRO_INSTANTIATION:
+                file.macro_uses[location.offset] = cursor.extent.end.offset
+            elif kind == CursorKind.MACRO_DEFINITION:
+                self.macros[cursor.spelling].append(file.directive_at(location.offset))
+            elif kind != CursorKind.INCLUSION_DIRECTIVE:
+                self.cursors.append(cursor)
+            elif not cindex.conf.lib.clang_getIncludedFile(cursor):
+                self.missing_includes.append(cursor.spelling)
