@@ -11,11 +11,11 @@ import functools
 import os
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
 
-from mapo.compiler.wheels import wheel_path
 from mapo.errors import Location, UnsupportedError
+from mapo.kernel.wheels import wheel_path
 
 LIBRARY = "lib/libnvrtc.so.13"
 TIME_LIMIT_SECONDS = 300
@@ -30,23 +30,31 @@ class Output:
     log: str
     ptx: str = ""
     cubin: bytes = b""
-    lowered_names: tuple[str, ...] = ()
+    entry: str = ""
 
 
 def run_nvrtc(
-    name: str, text: str, headers: Sequence[tuple[str, str]], options: Sequence[str], kernels: Sequence[str]
+    name: str, text: str, headers: Sequence[tuple[str, str]], options: Sequence[str], kernel: str
 ) -> Output:
-    """Compile on another thread, so that this one can cancel at Ctrl-C or at the time limit."""
-    cancelled = threading.Event()
-    with ThreadPoolExecutor(1) as thread:
+    """Compile on another thread, so that this one can leave at Ctrl-C or at the time limit.
+
+    NVRTC notices that it is cancelled only between its phases, so nothing waits for that.
+    """
+    cancelled, outcome = threading.Event(), Future[Output]()
+
+    def work() -> None:
         try:
-            future = thread.submit(_compile, name, text, headers, options, kernels, cancelled)
-            return future.result(TIME_LIMIT_SECONDS)
-        except TimeoutError:
-            message = f"compiling takes more than {TIME_LIMIT_SECONDS} s"
-            raise UnsupportedError(message, Location(name)) from None
-        finally:
-            cancelled.set()
+            outcome.set_result(_compile(name, text, headers, options, kernel, cancelled))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    try:
+        threading.Thread(target=work, daemon=True).start()
+        return outcome.result(TIME_LIMIT_SECONDS)
+    except TimeoutError:
+        raise UnsupportedError(f"compiling takes more than {TIME_LIMIT_SECONDS} s", Location(name)) from None
+    finally:
+        cancelled.set()
 
 
 def _compile(
@@ -54,7 +62,7 @@ def _compile(
     text: str,
     headers: Sequence[tuple[str, str]],
     options: Sequence[str],
-    kernels: Sequence[str],
+    kernel: str,
     cancelled: threading.Event,
 ) -> Output:
     program = ctypes.c_void_p()
@@ -63,14 +71,12 @@ def _compile(
     try:
         callback = _FlowCallback(lambda *_: cancelled.is_set())
         _call("SetFlowCallback", program, callback, None)
-        for kernel in kernels:
-            _call("AddNameExpression", program, _encode(kernel))
+        _call("AddNameExpression", program, _encode(kernel))
         status = _library().nvrtcCompileProgram(program, len(options), _strings(options))
         log = _text(program, "ProgramLog")
         if status:
             return Output(log or _explain(status))
-        lowered = tuple(_lowered_name(program, kernel) for kernel in kernels)
-        return Output(log, _text(program, "PTX"), _bytes(program, "CUBIN"), lowered)
+        return Output(log, _text(program, "PTX"), _bytes(program, "CUBIN"), _lowered_name(program, kernel))
     finally:
         _call("DestroyProgram", ctypes.byref(program))
 

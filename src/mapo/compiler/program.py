@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mapo.compiler import nvrtc, ptx
-from mapo.compiler.diagnostics import error_from_log
-from mapo.compiler.wheels import fingerprint, wheel_path
+from mapo.compiler.diagnostics import CompileError, error_from_log
 from mapo.disk_cache import cached
 from mapo.errors import Location
+from mapo.kernel.wheels import fingerprint, wheel_path
 
 if TYPE_CHECKING:
     from mapo.kernel import Kernel
@@ -22,10 +22,13 @@ if TYPE_CHECKING:
 _OPTIONS = (
     "--no-cache",
     "--std=c++17",
+    "--device-as-default-execution-space",
     "-lineinfo",
     "--disable-warnings",
     "-Xptxas=-v",
 )
+# Leaves out libcu++, which is nine tenths of the time to compile that header and which few kernels need.
+_LEAN_COOPERATIVE_GROUPS = "-D_CG_LIMIT_INCLUDED_DEPENDENCIES"
 _VERSIONED_FILES = (nvrtc.LIBRARY, "include/cuda_runtime.h", "include/cccl/cub/version.cuh")
 
 
@@ -72,10 +75,15 @@ def compile_kernel(kernel: Kernel, arch: str | None = None) -> Compiled:
     code, options = kernel.device_code, kernel.options
     flags = [f"-D{name}={value}" for name, value in options.defines.items()]
     flags += ["--use_fast_math"] * bool(options.fast_math)
-    origin = Location(str(kernel.source.path), kernel.line)
+    origin = kernel.location
     headers = tuple(code.headers.items())
     name, arch = code.name_expression or kernel.name, arch or kernel.gpu.arch
-    return compile_program(Program(code.text, name, arch, code.main_name, headers, tuple(flags), origin))
+    try:
+        return compile_program(Program(code.text, name, arch, code.main_name, headers, tuple(flags), origin))
+    except CompileError as error:
+        if "is undefined" in error.message and kernel.missing_header_hint:
+            raise CompileError(f"{error.message}\n{kernel.missing_header_hint}", error.location) from None
+        raise
 
 
 def assemble(kernel: Kernel, arch: str | None = None) -> Assembled:
@@ -99,13 +107,16 @@ def compile_program(program: Program) -> Compiled:
 
 
 def _build(program: Program, options: tuple[str, ...], origin: Location) -> bytes:
-    includes = (f"-I{wheel_path('include')}", f"-I{wheel_path('include/cccl')}")
-    output = nvrtc.run_nvrtc(
-        program.name, program.text, program.headers, options + includes, [program.kernel]
-    )
+    def attempt(*extra: str) -> nvrtc.Output:
+        flags = (*options, *extra, f"-I{wheel_path('include')}", f"-I{wheel_path('include/cccl')}")
+        return nvrtc.run_nvrtc(program.name, program.text, program.headers, flags, program.kernel)
+
+    output = attempt(_LEAN_COOPERATIVE_GROUPS)
+    if not output.cubin and "cooperative_groups" in repr(program):
+        output = attempt()
     if not output.cubin:
         raise error_from_log(output.log, {program.name: origin.path}, origin)
-    return marshal.dumps((str(Path.cwd()), output.log, output.ptx, output.cubin, output.lowered_names[0]))
+    return marshal.dumps((str(Path.cwd()), output.log, output.ptx, output.cubin, output.entry))
 
 
 def _resources(cubin: bytes, entry: str, log: str) -> Assembled:

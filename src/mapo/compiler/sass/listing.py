@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING
 from mapo.compiler import ptx
 from mapo.compiler.program import Compiled, compile_kernel
 from mapo.compiler.ptx.flow import Jump, flow_from_jumps
-from mapo.compiler.wheels import fingerprint, wheel_path
 from mapo.disk_cache import cached
 from mapo.errors import UnsupportedError
+from mapo.kernel.wheels import fingerprint, wheel_path
 
 if TYPE_CHECKING:
     from mapo.kernel import Kernel
