@@ -2,6 +2,7 @@
 #define IDX(i, j) ((i) * ny + (j))
 
 // mapo: --grid ceil(nx/16),ceil(ny/16) --block 16,16 --arg nx=4096 --arg ny=4096 --arg rate=0.2
+// mapo: --arg u=[nx*ny] --arg next=[nx*ny]
 __global__ void heat_step(const float* u, float* next, int nx, int ny, float rate) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     int j = blockIdx.y * blockDim.y + threadIdx.y;

@@ -4,6 +4,7 @@ __device__ inline size_t cell(int x, int y, int z, int nx, int ny) {
 }
 
 // mapo: --grid ceil(nx/8),ceil(ny/8),ceil(nz/8) --block 8,8,8 --arg nx=256 --arg ny=256 --arg nz=256
+// mapo: --arg in=[nx*ny*nz] --arg out=[nx*ny*nz]
 __global__ void laplacian(const float* in, float* out, int nx, int ny, int nz) {
     int x = blockIdx.x * blockDim.x + threadIdx.x;
     int y = blockIdx.y * blockDim.y + threadIdx.y;
