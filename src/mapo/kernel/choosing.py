@@ -9,6 +9,7 @@ from mapo.kernel.comments import comment_lines, comment_options
 from mapo.kernel.options import LaunchOptions
 from mapo.kernel.outline import Declaration, Outline, qualified_name
 from mapo.kernel.source_file import SourceFile
+from mapo.kernel.tokens import template_end
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Candidate:
 
     @property
     def is_template(self) -> bool:
-        return self.declaration.kind == CursorKind.FUNCTION_TEMPLATE
+        return bool(self.declaration.kind == CursorKind.FUNCTION_TEMPLATE)
 
     @property
     def options(self) -> LaunchOptions:
@@ -28,7 +29,10 @@ class Candidate:
 
 def candidates(outline: Outline) -> list[Candidate]:
     kernels = [one for one in outline.declarations if one.is_kernel and one.body]
-    labels = [(qualified_name(one.cursor), *_split(one.cursor.displayname)[1:]) for one in kernels]
+    labels = [
+        (qualified_name(one.cursor), _specialized_for(one), _split(one.cursor.displayname)[2])
+        for one in kernels
+    ]
     plain = [
         (base, arguments) if one.kind == CursorKind.FUNCTION_DECL else None
         for one, (base, arguments, _) in zip(kernels, labels, strict=True)
@@ -66,6 +70,16 @@ def without_parameters(name: str) -> str:
     return "".join(_split(name)[:2])
 
 
+def _specialized_for(kernel: Declaration) -> str:
+    """An explicit specialization's arguments, as written."""
+    if kernel.cursor.specialized_template is None or kernel.kind == CursorKind.FUNCTION_TEMPLATE:
+        return ""
+    lexed = kernel.file.lexed
+    tokens = lexed.code_in((kernel.cursor.location.offset, kernel.head[1]))
+    end = template_end(tokens, 1)
+    return lexed.content[tokens[1].start : tokens[end].end].decode(errors="replace") if end else "<>"
+
+
 def _only(found: list[Candidate], listed: list[Candidate], source: SourceFile, problem: str) -> Candidate:
     if len(found) > 1:
         lines = "".join(f"\n  {one.name}{'<...>' * one.is_template}  (line {_line(one)})" for one in listed)
@@ -83,7 +97,8 @@ def _matching(found: list[Candidate], requested: str) -> list[Candidate]:
     named = named or [one for one in found if one.base_name.endswith(f"::{base}")]
     functions = []
     for one in named:
-        _, own_arguments, own_parameters = _split(_compact(one.declaration.cursor.displayname))
+        own_arguments = _split(_compact(one.name))[1]
+        own_parameters = _split(_compact(one.declaration.cursor.displayname))[2]
         if not one.is_template and own_arguments == arguments and parameters in ("", own_parameters):
             functions.append(one)
     return functions or [one for one in named if one.is_template]

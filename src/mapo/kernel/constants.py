@@ -12,7 +12,7 @@ _TOKEN_LIMIT = 100
 
 def constants_of(outline: Outline) -> dict[str, str]:
     """Each as C text. Whether it is a number shows only when it is used."""
-    unit, constants = outline.unit, {}
+    constants: dict[str, str] = {}
     for declaration in outline.declarations:
         cursor = declaration.cursor
         if declaration.kind == CursorKind.ENUM_DECL:
@@ -22,7 +22,7 @@ def constants_of(outline: Outline) -> dict[str, str]:
             tokens = declaration.file.lexed.code_in((cursor.location.offset, cursor.extent.end.offset))
             if tokens[2:] and tokens[1].text == "=":
                 constants[declaration.name] = _text(tokens[2:])
-    own = {name: macros[-1] for name, macros in unit.macros.items() if not name.startswith("__")}
+    own = {name: macros[-1] for name, macros in outline.unit.macros.items() if not name.startswith("__")}
     for name, macro in own.items():
         first, *body = macro.words
         takes_arguments = body and body[0].text == "(" and body[0].start == first.end

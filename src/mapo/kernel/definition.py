@@ -62,7 +62,7 @@ class Kernel:
     device_code: DeviceCode
     constants: Mapping[str, str] = field(default_factory=dict)  # C expressions of macros and constants
     libraries: tuple[str, ...] = ()  # those of NVIDIA's headers that it needs
-    missing_headers: tuple[str, ...] = ()  # included, and not among the user's own
+    missing_header_hint: str = ""  # to follow a message about a name that is not declared
     parse_error: str | None = None  # libclang's first in the device code; NVRTC has the last word
 
     def __post_init__(self) -> None:

@@ -12,9 +12,7 @@ from mapo.kernel.choosing import candidates
 from mapo.kernel.definition import Kernel
 from mapo.kernel.source_file import Span
 from mapo.kernel.syntax import syntax_of
-from mapo.kernel.tokens import LexedFile, Token, outside_brackets, partner
-
-_ENDS_OF_TEMPLATE_ARGUMENTS = (";", "&&", "||", "?", "<<<")
+from mapo.kernel.tokens import LexedFile, Token, outside_brackets, partner, template_end
 
 
 @dataclass(frozen=True)
@@ -50,6 +48,7 @@ def find_launch_sites(kernel: Kernel) -> LaunchSites:
     own = next(one for one in namesakes if one.declaration is found.declaration)
     rivals = [one.base_name for one in namesakes if one is not own]
     declared = [one.span for one in found.outline.declarations if one.file is file and one.name == name]
+    declared.append(found.outline.unit.probe_span if file is found.outline.unit.root else (0, 0))
     macros = [directive.words[1:] for directive in file.lexed.directives if directive.name == "define"]
     launches, mentions = [], []
     for tokens in (file.lexed.code, *macros):
@@ -83,7 +82,7 @@ def _first_qualifier(tokens: Sequence[Token], index: int) -> int:
 
 
 def _launch(lexed: LexedFile, tokens: Sequence[Token], first: int, name: int, line: int) -> LaunchSite | None:
-    callee_end = _template_end(tokens, name + 1) or name
+    callee_end = template_end(tokens, name + 1) or name
     following = [token.text for token in tokens[callee_end + 1 : callee_end + 3]]
     if following[:1] != ["<<<"] and following != ["<<", "<"]:
         return None
@@ -115,25 +114,10 @@ def _before_chevrons(tokens: Sequence[Token]) -> list[Token] | None:
     return remaining if needed <= 0 else None
 
 
-def _template_end(tokens: Sequence[Token], opening: int) -> int | None:
-    """The index of the `>` that closes a `<` at `opening`, if that can be a list of template arguments."""
-    if opening >= len(tokens) or tokens[opening].text != "<":
-        return None
-    depth = 0
-    for index in outside_brackets(tokens, opening):
-        text = tokens[index].text
-        if text in _ENDS_OF_TEMPLATE_ARGUMENTS:
-            break
-        depth += (text == "<") - (len(text) if set(text) == {">"} else 0)
-        if depth <= 0:
-            return index
-    return None
-
-
 def _split_at_commas(tokens: Sequence[Token]) -> list[Span]:
     spans, first, skip_until = [], 0, 0
     for index in outside_brackets(tokens):
-        closing = _template_end(tokens, index) if index and tokens[index - 1].is_identifier else None
+        closing = template_end(tokens, index) if index and tokens[index - 1].is_identifier else None
         if closing and all(
             token.text in ("(", "{", "::", ",") for token in tokens[closing + 1 : closing + 2]
         ):

@@ -26,7 +26,6 @@ _LARGE = (
     "cuda/*",
     "cuda_awbarrier*.h",
     "cuda_pipeline.h",
-    "curand_kernel.h",
     "thrust/complex.h",
     "thrust/functional.h",
     "thrust/pair.h",
@@ -34,9 +33,16 @@ _LARGE = (
     "thrust/tuple.h",
 )
 _STANDARD = {"array", "cmath", "limits", "tuple", "type_traits", "utility"}
+_C_HEADERS = {"assert", "ctype", "errno", "fcntl", "float", "limits", "math", "omp", "stdarg", "stdbool"}
+_C_HEADERS |= {"stddef", "stdint", "stdio", "stdlib", "string", "strings", "time", "unistd"}
 
 # Headers that usually arrive through another, such as PyTorch's, by a part of the names that need them.
-_IMPLIED = {"half": "cuda_fp16.h", "bfloat16": "cuda_bf16.h", "CUDART_": "math_constants.h"}
+_IMPLIED = {
+    "half": "cuda_fp16.h",
+    "bfloat16": "cuda_bf16.h",
+    "CUDART_": "math_constants.h",
+    "curand": "curand_kernel.h",
+}
 
 # NVRTC refuses <cub/cub.cuh>, which is mostly host code.
 _CUB_PARTS = {
@@ -69,6 +75,7 @@ def library_choices(includes: Iterable[str], names: frozenset[str]) -> list[tupl
     installed = [name for name in includes if _is_installed(name)]
     small = {name for name in installed if _matches(name, _SMALL)}
     small |= {header for part, header in _IMPLIED.items() if any(part in name for name in names)}
+    small = set(filter(_is_installed, small))
     large = {name for name in installed if _matches(name, _LARGE)}
     if "cub/cub.cuh" in installed:
         large |= {header for name, header in _CUB_PARTS.items() if name in names}
@@ -84,6 +91,12 @@ def library_text(libraries: Iterable[str]) -> str:
         (OWN_HEADERS / name).read_text() if name == "standard.cuh" else f"#include <{name}>\n"
         for name in libraries
     )
+
+
+def is_well_known(include: str) -> bool:
+    """A header of C, C++ or CUDA, which no -I of the user's would find."""
+    is_system = "." not in include or include.startswith("sys/") or include.removesuffix(".h") in _C_HEADERS
+    return is_system or _is_installed(include)
 
 
 def _is_installed(name: str) -> bool:

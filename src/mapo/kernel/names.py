@@ -1,6 +1,5 @@
 """The names that a launch's expressions may use, each evaluated when it is first needed."""
 
-import math
 from collections.abc import Iterator, Mapping
 
 from mapo.errors import InputError
@@ -72,6 +71,6 @@ class LaunchNames(Mapping[str, Number]):
 def _default_float(index: int) -> float:
     """1.5, 0.75, 1.25, 0.625, ...: distinct, near 1, and exact in every floating type."""
     pair = index // 2 + 1
-    level = 2 ** (math.floor(math.log2(pair)) + 1)
+    level = 1 << pair.bit_length()
     value = 1 + (2 * pair - level + 1) / level
     return value / 2 if index % 2 else value

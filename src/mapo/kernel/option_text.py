@@ -114,6 +114,8 @@ def _parse_option(flag: str, value: str, paths: _Paths) -> LaunchOptions:
     try:
         if not value.isprintable():
             raise InputError(f"{value!r} holds a character that cannot be printed")
+        if value.strip().startswith("--"):
+            raise InputError(f"{value!r} is an option, not a value")
         return _PARSERS[flag](value.strip(), paths)
     except InputError as error:
         raise InputError(f"{flag}: {error.message}") from None

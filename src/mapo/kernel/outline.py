@@ -13,7 +13,7 @@ from functools import cached_property
 from clang.cindex import Cursor, CursorKind
 
 from mapo.kernel.source_file import Span
-from mapo.kernel.tokens import outside_brackets, partner
+from mapo.kernel.tokens import opener, outside_brackets, partner
 from mapo.kernel.unit import Unit, UnitFile
 
 FUNCTIONS = frozenset(
@@ -36,8 +36,6 @@ RECORDS = frozenset(
     }
 )
 _SCOPES = (CursorKind.NAMESPACE, CursorKind.LINKAGE_SPEC)
-_SPECIFIER_BRACKETS = {")": "(", "]": "["}
-_ATTRIBUTE_WORDS = ("alignas", "__attribute__")
 
 
 @dataclass(eq=False)
@@ -103,6 +101,8 @@ def _add_scope(result: Outline, cursors: Iterable[Cursor], shared_start: int | N
         extent = cursor.extent
         if not (file := result.unit.file_of(extent.start)) or not cursor.kind.is_declaration():
             continue
+        if _is_instantiation(cursor):
+            continue
         start = extent.start.offset if shared_start is None else shared_start
         if cursor.kind not in _SCOPES:
             result.declarations.append(_declaration(cursor, file, start))
@@ -117,6 +117,13 @@ def _add_scope(result: Outline, cursors: Iterable[Cursor], shared_start: int | N
             continue
         result.scope_marks += [(file, span) for span in _scope_marks(file, start, extent.end.offset)]
         _add_scope(result, children)
+
+
+def _is_instantiation(cursor: Cursor) -> bool:
+    template = cursor.specialized_template if cursor.kind in FUNCTIONS else None
+    if template is None or cursor.kind == CursorKind.FUNCTION_TEMPLATE:
+        return False
+    return cursor.extent.end in (template.extent.end, (template.get_definition() or template).extent.end)
 
 
 def _scope_marks(file: UnitFile, start: int, end: int) -> list[Span]:
@@ -144,18 +151,18 @@ def _declaration(cursor: Cursor, file: UnitFile, start: int) -> Declaration:
 
 
 def _with_leading_specifiers(file: UnitFile, start: int) -> int:
-    """Takes in `[[...]]`, `alignas(...)` and macros such as `__align__(16)` on the line where this starts."""
+    """Takes in `[[...]]`, `alignas(...)`, `__align__(...)` and macros that expand to nothing."""
     code = file.lexed.code
-    index = file.lexed.index_at(start)
-    while index > 0 and (opening := _SPECIFIER_BRACKETS.get(code[index - 1].text)):
-        first = index - 1
-        while first > 0 and (code[first].text != opening or partner(code, first) != index - 1):
-            first -= 1
-        if opening == "(":
-            first -= 1
-            if code[first].text not in _ATTRIBUTE_WORDS and not code[first].text.startswith("__"):
-                break
-        index, start = first, code[first].start
+    while (last := file.lexed.index_at(start) - 1) >= 0 and code[last].text not in (";", "{", "}"):
+        first = last
+        if code[last].text in (")", "]"):
+            first = opener(code, last) - (code[last].text == ")")
+        word = code[max(first, 0)]
+        shares_line = b"\n" not in file.lexed.content[code[last].end : start]
+        is_attribute = word.text.startswith("__") or word.text in ("[", "alignas")
+        if not is_attribute and not (shares_line and word.start in file.macro_uses):
+            break
+        start = word.start
     return start
 
 

@@ -40,8 +40,7 @@ def parse(
         *(f"-D{name}={value}" for name, value in options.defines.items()),
         *(f"-I{folder.absolute()}" for folder in options.include_dirs),
     ]
-    flags = cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
-    return _parse(root, arguments, contents, flags)
+    return _parse(root, arguments, contents, 0)
 
 
 def _target_arguments(arch: str) -> list[str]:
@@ -58,8 +57,9 @@ def _parse(
     root: Path, arguments: Sequence[str], contents: Mapping[Path, bytes], flags: int
 ) -> cindex.TranslationUnit:
     unsaved = [(str(path.absolute()), content) for path, content in contents.items()]
+    flags |= _KEEP_GOING | cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
     try:
-        return _index().parse(str(root.absolute()), arguments, unsaved, flags | _KEEP_GOING)
+        return _index().parse(str(root.absolute()), arguments, unsaved, flags)
     except (cindex.TranslationUnitLoadError, UnicodeError):
         raise UnsupportedError("libclang cannot parse this file", Location(str(root))) from None
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from clang import cindex
 from clang.cindex import CursorKind, TypeKind
 
-from mapo.kernel.outline import FUNCTIONS, RECORDS, Declaration, Outline, members, qualified_name
+from mapo.kernel.outline import FUNCTIONS, RECORDS, Declaration, Outline, members
 from mapo.kernel.source_file import Span
 from mapo.kernel.tokens import Token
 from mapo.kernel.unit import PROBE, UnitFile
@@ -115,10 +115,11 @@ class _Search:
         self._note(token.text for token in tokens if token.is_identifier)
 
     def _not_overridden(self, declarations: list[Declaration]) -> list[Declaration]:
+        """A system name gives way to a declaration of the user's that clashes with it."""
         own = [one for one in declarations if one.file is not self.unit.system]
-        own_names = {qualified_name(one.cursor) for one in own} if own != declarations else set()
-        system = [one for one in declarations if one not in own and not one.file.errors_in(one.span)]
-        return own + [one for one in system if qualified_name(one.cursor) not in own_names]
+        if any(one.kind not in FUNCTIONS and one.file.errors_in(one.span) for one in own):
+            return own
+        return [one for one in declarations if one in own or not one.file.errors_in(one.span)]
 
     def _take_operators(self) -> None:
         """An operator is used with no name, so it comes with the types that it is for."""
@@ -158,7 +159,7 @@ def _runs_on_device(declaration: Declaration) -> bool:
         canonical = cursor.type.get_canonical()
         is_constant = canonical.is_const_qualified() and canonical.kind not in _NOT_SCALARS
         return (is_constant and not declaration.head_has("extern")) or declaration.head_has("constexpr")
-    return declaration.kind != CursorKind.STATIC_ASSERT
+    return bool(declaration.kind != CursorKind.STATIC_ASSERT)
 
 
 def _names_that_need(declaration: Declaration) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
+from itertools import pairwise
 
 from clang import cindex
 from clang.cindex import Cursor, CursorKind
@@ -14,13 +15,15 @@ from mapo.kernel.comments import all_comment_lines, comment_options, comment_spa
 from mapo.kernel.constants import constants_of
 from mapo.kernel.cutting import cut_device_code
 from mapo.kernel.definition import Kernel
-from mapo.kernel.libraries import library_choices
+from mapo.kernel.libraries import is_well_known, library_choices
 from mapo.kernel.options import LaunchOptions
 from mapo.kernel.outline import Declaration, Outline, outline
 from mapo.kernel.reach import Reach, reach
 from mapo.kernel.signature import parameters_of, variables_of
 from mapo.kernel.source_file import SourceFile
-from mapo.kernel.unit import PROBE, Unit
+from mapo.kernel.unit import PROBE, Unit, parse_unit
+
+_FRAGMENT_HINT = " (if another file includes this one and declares it, name that file instead)"
 
 
 @dataclass(frozen=True)
@@ -66,15 +69,15 @@ def kernel_names(source: SourceFile, options: LaunchOptions) -> tuple[str, ...]:
 
 def find(source: SourceFile, options: LaunchOptions, name: str, libraries: tuple[str, ...]) -> Found:
     instance = without_parameters(name)
-    unit = Unit(source, options, libraries, instance if instance.endswith(">") else "")
+    unit = parse_unit(source, options, libraries, instance if instance.endswith(">") else "")
     return _locate(outline(unit), source, name)
 
 
 def _survey(source: SourceFile, options: LaunchOptions) -> tuple[Outline, list[Candidate]]:
     """A kernel may be there only under the -D or -I of its own comment line."""
-    first = outline(Unit(source, options))
+    first = outline(parse_unit(source, options))
     if not candidates(first) and (lines := all_comment_lines(first.unit.root)):
-        first = outline(Unit(source, options.overriding(comment_options(first.unit.root, lines))))
+        first = outline(parse_unit(source, options.overriding(comment_options(first.unit.root, lines))))
     return first, candidates(first)
 
 
@@ -130,7 +133,7 @@ def _kernel(found: Found, name: str, options: LaunchOptions) -> Kernel:
         device_code=cut_device_code(found.outline, found.reach, declaration.file, without_parameters(name)),
         constants=constants_of(found.outline),
         libraries=unit.libraries,
-        missing_headers=tuple(dict.fromkeys(unit.missing_includes)),
+        missing_header_hint=_undeclared_hint(unit) or _FRAGMENT_HINT,
         parse_error=str(errors[0]) if errors else None,
     )
 
@@ -147,7 +150,8 @@ def _unreadable_signature(found: Found, name: str) -> InputError:
     unit, declaration = found.outline.unit, found.declaration
     if errors := declaration.file.errors_in(declaration.head) or list(found.reach.errors()):
         error = _as_error(unit, errors[0])
-        return InputError(error.message + _missing_headers_hint(unit), error.location)
+        hint = _undeclared_hint(unit) or (_FRAGMENT_HINT if error.message.startswith("unknown") else "")
+        return InputError(error.message + hint, error.location)
     base = name.partition("<")[0]
     kinds = (CursorKind.TEMPLATE_TYPE_PARAMETER, CursorKind.TEMPLATE_NON_TYPE_PARAMETER)
     parameters = [child for child in declaration.cursor.get_children() if child.kind in kinds]
@@ -170,9 +174,16 @@ def _no_kernel(unit: Unit) -> InputError:
             error = _as_error(unit, errors[0])
             return InputError(f"no kernel could be read: {error.message}", error.location)
     message = "there is no __global__ function with a body in this file"
-    return InputError(message + _missing_headers_hint(unit), Location(str(unit.root.source.path)))
+    return InputError(message + _undeclared_hint(unit), Location(str(unit.root.source.path)))
 
 
-def _missing_headers_hint(unit: Unit) -> str:
-    missing = ", ".join(dict.fromkeys(unit.missing_includes))
-    return f" (not read: {missing}; -I adds a folder of your own headers)" if missing else ""
+def _undeclared_hint(unit: Unit) -> str:
+    """Why a name may be unknown."""
+    if "curand_kernel.h" in unit.missing_includes and not is_well_known("curand_kernel.h"):
+        return " (for cuRAND's device functions, install Mapo's extra `curand`)"
+    for file in unit.files:
+        if any(one.text == "texture" and other.text == "<" for one, other in pairwise(file.lexed.code)):
+            return " (CUDA 12 removed texture references; use a texture object or a pointer)"
+    if missing := [name for name in dict.fromkeys(unit.missing_includes) if not is_well_known(name)]:
+        return f" (headers not found: {', '.join(missing)}; -I adds a folder of your own)"
+    return ""

@@ -39,7 +39,8 @@ def parameters_of(unit: Unit, function: Cursor) -> tuple[Parameter, ...]:
         is_pointer = canonical.kind in (*_INDIRECT, *_ARRAYS)
         value = canonical.get_pointee() if canonical.kind in _INDIRECT else canonical
         element, _ = _without_arrays(value)
-        dtype = _BYTE if is_pointer and element.get_size() <= 0 else _dtype(unit, element, cursor)
+        is_opaque = element.get_size() <= 0 or element.kind == TypeKind.FUNCTIONPROTO
+        dtype = _BYTE if is_pointer and is_opaque else _dtype(unit, element, cursor)
         is_const = value.is_const_qualified() or element.is_const_qualified()
         parameters.append(Parameter(name, cursor.type.spelling, dtype, is_pointer, is_const))
     return tuple(parameters)

@@ -27,7 +27,7 @@ class Syntax:
     def source_of(self, cursor: Cursor) -> SourceFile | None:
         """None for what NVIDIA's headers declare."""
         file = self.found.outline.unit.file_of(cursor.extent.start)
-        return file and file.source
+        return file.source if file else None
 
     def span_of(self, cursor: Cursor) -> Span:
         """Character offsets in the text of `source_of(cursor)`."""

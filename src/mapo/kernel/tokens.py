@@ -14,6 +14,7 @@ from clang import cindex
 from mapo.kernel.source_file import Span
 
 _IDENTIFIER, _COMMENT = cindex.TokenKind.IDENTIFIER.value, cindex.TokenKind.COMMENT.value
+_ENDS_OF_TEMPLATE_ARGUMENTS = (";", "&&", "||", "?", "<<<")
 _DEPTH_CHANGES = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
@@ -98,6 +99,31 @@ def partner(tokens: Sequence[Token], opening: int) -> int:
     indices = outside_brackets(tokens, opening)
     next(indices)
     return next(indices, len(tokens) - 1)
+
+
+def opener(tokens: Sequence[Token], closing: int) -> int:
+    """The index of the bracket that this one closes, or of the first token."""
+    depth = 0
+    for index in range(closing, 0, -1):
+        depth += _DEPTH_CHANGES.get(tokens[index].text, 0)
+        if depth == 0:
+            return index
+    return 0
+
+
+def template_end(tokens: Sequence[Token], opening: int) -> int | None:
+    """The index of the `>` that closes a `<` at `opening`, if that can be a list of template arguments."""
+    if opening >= len(tokens) or tokens[opening].text != "<":
+        return None
+    depth = 0
+    for index in outside_brackets(tokens, opening):
+        text = tokens[index].text
+        if text in _ENDS_OF_TEMPLATE_ARGUMENTS:
+            break
+        depth += (text == "<") - (len(text) if set(text) == {">"} else 0)
+        if depth <= 0:
+            return index
+    return None
 
 
 def _ends_line(gap: bytes) -> bool:

@@ -6,6 +6,7 @@ import bisect
 import ctypes
 import os
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,9 +17,10 @@ from mapo.errors import Location
 from mapo.kernel.options import LaunchOptions
 from mapo.kernel.parsing import SYSTEM_HEADER, parse
 from mapo.kernel.source_file import SourceFile, Span
-from mapo.kernel.tokens import Directive, LexedFile, lex
+from mapo.kernel.tokens import Directive, LexedFile, lex, partner
 
 PROBE = "__mapo_probe"
+_STARTS_OF_DECLARATIONS = ("__global__", "__device__", "__constant__", "template", "namespace", "typedef")
 
 
 @dataclass(eq=False)
@@ -44,16 +46,25 @@ class UnitFile:
 
 
 class Unit:
-    """`instance` names a kernel template with its arguments, which is then instantiated."""
+    """`instance` names a kernel template with its arguments, which is then instantiated.
+
+    Macros in `erased` are defined as nothing.
+    """
 
     def __init__(
-        self, source: SourceFile, options: LaunchOptions, libraries: tuple[str, ...] = (), instance: str = ""
+        self,
+        source: SourceFile,
+        options: LaunchOptions,
+        libraries: tuple[str, ...],
+        instance: str,
+        erased: Iterable[str] = (),
     ) -> None:
         root = SourceFile.read(options.included_by) if options.included_by else source
         probe = f"\n\nauto* const {PROBE} = &{instance};\n" if instance else ""
         contents = {source.path: source.encode(), root.path: root.encode() + probe.encode()}
         self.options, self.libraries = options, libraries
-        self.tree = parse(root.path, contents, options, libraries)
+        defines = LaunchOptions(defines=dict.fromkeys(erased, ""))
+        self.tree = parse(root.path, contents, options.overriding(defines), libraries)
         self._given = {os.path.realpath(one.path): (one, contents[one.path]) for one in (source, root)}
         self._is_relative = not root.path.is_absolute()
         self._files: dict[str, UnitFile] = {}
@@ -117,3 +128,26 @@ class Unit:
                 self.cursors.append(cursor)
             elif not cindex.conf.lib.clang_getIncludedFile(cursor):
                 self.missing_includes.append(cursor.spelling)
+
+
+def parse_unit(
+    source: SourceFile, options: LaunchOptions, libraries: tuple[str, ...] = (), instance: str = ""
+) -> Unit:
+    unit = Unit(source, options, libraries, instance)
+    erased = {macro for file in unit.files for macro in _stray_macros(file)}
+    return Unit(source, options, libraries, instance, sorted(erased)) if erased else unit
+
+
+def _stray_macros(file: UnitFile) -> Iterator[str]:
+    """`REGISTER(x)` from a missing header, with no semicolon, would swallow the declaration after it."""
+    code = file.lexed.code
+    for offset, _ in file.errors:
+        index = file.lexed.index_at(offset)
+        macros = []
+        while index + 1 < len(code) and code[index].is_identifier and code[index].text.isupper():
+            has_arguments = code[index + 1].text == "("
+            if code[index].start not in file.macro_uses:
+                macros.append(code[index].text + "(...)" * has_arguments)
+            index = partner(code, index + 1) + 1 if has_arguments else index + 1
+        if any(token.text in _STARTS_OF_DECLARATIONS for token in code[index : index + 1]):
+            yield from macros

@@ -24,6 +24,8 @@ typedef char* va_list;
 #define __managed__ __device__
 #define __maxnreg__(count)
 
+#define _CG_LIMIT_INCLUDED_DEPENDENCIES  // cooperative groups without libcu++, which is ten times larger
+
 namespace std {
 template <class T> class initializer_list {
     const T* first;

@@ -1,6 +1,15 @@
 // Names that device code takes from system headers, and intrinsics that current targets lack.
 // NVRTC sees only the declarations that a kernel uses and that its file does not make itself.
+
+// As under nvcc on Linux.
 #define __linux__ 1
+#ifndef __NVCC__
+#define __NVCC__ 1
+#endif
+#ifndef __GNUC__
+#define __GNUC__ 11
+#endif
+#define register
 #define CUDA_VERSION 13000
 #ifndef CUDART_VERSION
 #define CUDART_VERSION 13000
@@ -72,14 +81,14 @@ typedef double double_t;
 #endif
 
 #ifndef INFINITY
-#define INFINITY __builtin_huge_valf()
+#define INFINITY __builtin_bit_cast(float, 0x7f800000)
 #endif
 #ifndef NAN
-#define NAN __builtin_nanf("")
+#define NAN __builtin_bit_cast(float, 0x7fc00000)
 #endif
 #ifndef HUGE_VAL
 #define HUGE_VALF INFINITY
-#define HUGE_VAL __builtin_huge_val()
+#define HUGE_VAL ((double)INFINITY)
 #endif
 #define MAXFLOAT FLT_MAX
 #define RAND_MAX INT_MAX
@@ -100,7 +109,9 @@ typedef double double_t;
 
 namespace std {
 using ::size_t, ::ptrdiff_t;
-using ::int8_t, ::int16_t, ::int32_t, ::int64_t, ::uint8_t, ::uint16_t, ::uint32_t, ::uint64_t;
+using ::int8_t, ::int16_t, ::int32_t, ::uint8_t, ::uint16_t, ::uint32_t;
+using ::int64_t;
+using ::uint64_t;
 using ::intptr_t, ::uintptr_t;
 using ::abs, ::fabs, ::floor, ::ceil, ::round, ::trunc, ::fmod, ::fmin, ::fmax, ::fma, ::copysign;
 using ::sqrt, ::cbrt, ::pow, ::hypot, ::exp, ::exp2, ::expm1, ::log, ::log2, ::log10, ::log1p, ::erf;
@@ -112,11 +123,18 @@ template <class T> __device__ constexpr const T& max(const T& __a, const T& __b)
 }
 
 // Before Volta, these acted on whichever lanes of the warp were active.
-#define __shfl(...) __shfl_sync(__activemask(), __VA_ARGS__)
-#define __shfl_up(...) __shfl_up_sync(__activemask(), __VA_ARGS__)
-#define __shfl_down(...) __shfl_down_sync(__activemask(), __VA_ARGS__)
-#define __shfl_xor(...) __shfl_xor_sync(__activemask(), __VA_ARGS__)
+template <class T> __device__ T __shfl(T __value, int __lane, int __width = 32) {
+    return __shfl_sync(__activemask(), __value, __lane, __width);
+}
+template <class T> __device__ T __shfl_up(T __value, int __lane, int __width = 32) {
+    return __shfl_up_sync(__activemask(), __value, __lane, __width);
+}
+template <class T> __device__ T __shfl_down(T __value, int __lane, int __width = 32) {
+    return __shfl_down_sync(__activemask(), __value, __lane, __width);
+}
+template <class T> __device__ T __shfl_xor(T __value, int __lane, int __width = 32) {
+    return __shfl_xor_sync(__activemask(), __value, __lane, __width);
+}
 #define __any(predicate) __any_sync(__activemask(), predicate)
 #define __all(predicate) __all_sync(__activemask(), predicate)
 #define __ballot(predicate) __ballot_sync(__activemask(), predicate)
-#define syncthreads() __syncthreads()

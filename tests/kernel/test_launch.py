@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+
+from mapo.errors import InputError, UnsupportedError
+from mapo.kernel import Data, Fill, LaunchOptions, parse_options, read_kernel, resolve_launch
+
+SOURCE = """\
+#define TILE (33 / 2)
+constexpr int depth = TILE * 2;
+enum { LANES = 32 };
+__constant__ float gains[4];
+__constant__ int shift;
+__device__ const int primes[2] = {2, 3};
+// mapo: --grid ceil(n/128) --block 128 --arg n=1000
+__global__ void k(const float* x, float* y, int* index, float4* points, int n, float alpha, double beta) {
+    y[0] = gains[0] + shift + primes[n];
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    path = tmp_path_factory.mktemp("launch") / "kernel.cu"
+    path.write_text(SOURCE)
+    return read_kernel(path)
+
+
+def resolve(kernel, line="", **arrays):
+    options = parse_options(line.split(), folder=kernel.source.path.parent)
+    data = LaunchOptions(args={name: Data(array=array) for name, array in arrays.items()})
+    return resolve_launch(kernel.with_options(options.overriding(data)))
+
+
+def test_the_comment_alone(kernel):
+    launch = resolve(kernel)
+    assert (launch.grid, launch.block, launch.shared_bytes) == ((8, 1, 1), (128, 1, 1), 0)
+    assert (launch.scalars["n"], launch.scalars["n"].dtype) == (1000, np.int32)
+    lengths = {name: buffer.length for name, buffer in launch.buffers.items()}
+    assert lengths == {"x": None, "y": None, "index": None, "points": None, "gains": 4, "shift": 1}
+
+
+def test_floats_default_to_distinct_values_that_are_neither_0_nor_1(write):
+    parameters = ", ".join(f"float f{index}" for index in range(40))
+    launch = resolve(read_kernel(write(f"__global__ void k({parameters}) {{}}")), "--grid 1 --block 1")
+    assert len({float(value) for value in launch.scalars.values()} - {0, 1}) == len(launch.defaulted) == 40
+
+
+def test_the_files_constants_have_their_c_values(kernel):
+    assert resolve(kernel, "--block TILE,LANES --arg n=depth").block == (16, 32, 1)
+    assert resolve(kernel, "--arg n=depth").scalars["n"] == 32
+    assert resolve(kernel, "--block WIDTH -D WIDTH=1<<6").block.x == 64
+
+
+def test_buffers_fills_aliases_and_variables(kernel):
+    launch = resolve(
+        kernel, "--arg x=[2*n] --arg y=x --arg index=[n]:randint(0,n) --arg shift=7 --arg alpha=2"
+    )
+    assert launch.aliases == {"y": "x"}
+    assert "y" not in launch.buffers
+    assert (launch.buffers["x"].length, launch.buffers["index"].fill) == (2000, Fill("randint", 0, 1000))
+    assert launch.buffers["shift"].data.tolist() == [7]
+    assert launch.defaulted == ("beta",)
+
+
+def test_data_takes_the_parameters_type(kernel):
+    np.save(kernel.source.path.with_name("x.npy"), np.asfortranarray(np.arange(6.0).reshape(2, 3)))
+    buffers = resolve(kernel, "--arg x=@x.npy", points=np.arange(8.0), gains=np.ones(2)).buffers
+    assert (buffers["x"].data.tolist(), buffers["x"].data.dtype) == ([0, 1, 2, 3, 4, 5], np.float32)
+    assert buffers["points"].data["z"].tolist() == [2, 6]
+    assert buffers["gains"].data.tolist() == [1, 1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("--block 64,32", "2048 threads"),
+        ("--block 1,1,65", "z is 65"),
+        ("--grid n/128", "not whole"),
+        ("--grid 0", "x is 0"),
+        ("--shared 1<<20", "1048576 bytes"),
+        ("--arg m=1", "no such parameter"),
+        ("--arg n=1<<31", "not a whole number from"),
+        ("--arg n=n+1", "circle"),
+        ("--arg n=[4]", "not a pointer"),
+        ("--arg alpha=1e60", "too large"),
+        ("--arg x=5", "in brackets"),
+        ("--arg x=[-1]", "length is -1"),
+        ("--arg x=zeros", "not a pointer parameter"),
+        ("--arg x=y --arg y=x", "alias"),
+        ("--arg index=[n]:randint(3,3)", "empty range"),
+        ("--arg gains=[5]", "declared with 4"),
+        ("--arg x=@absent.npy", "cannot read"),
+        ("--arg x=@kernel.cu", "not a .npy file"),
+    ],
+)
+def test_refusals_name_the_kernels_line(kernel, line, complaint):
+    with pytest.raises(InputError, match=complaint) as caught:
+        resolve(kernel, line)
+    assert caught.value.location.line == 8
+
+
+def test_data_that_would_change_is_refused(kernel):
+    with pytest.raises(InputError, match="do not fit int32"):
+        resolve(kernel, index=np.array([0.5]))
+
+
+def test_the_line_that_a_missing_integer_asks_for_is_enough(write):
+    source = "struct P { int rows; float scale; };\n{}\n__global__ void k(P p, bool flag, float* a) { }"
+    with pytest.raises(InputError) as caught:
+        resolve_launch(read_kernel(write(source.replace("{}", ""))))
+    line = caught.value.message.splitlines()[-1]
+    assert line == "// mapo: --grid 4 --block 256 --arg p.rows=1024 --arg flag=1"
+    assert resolve_launch(read_kernel(write(source.replace("{}", line)))).scalars["p"]["rows"] == 1024
+
+
+def test_a_pointer_inside_a_struct_is_refused_by_name(write):
+    with pytest.raises(UnsupportedError, match=r"`m\.cells` is a pointer"):
+        resolve_launch(read_kernel(write("struct M { float* cells; };\n__global__ void k(M m) {}")))
+
+
+def test_bfloat16_rounds_to_nearest_even(write):
+    kernel = read_kernel(write("__global__ void k(__nv_bfloat16* a) {}"))
+    values = np.array([1.0, 1 + 2**-8, 1 + 3 * 2**-8, -2.0])
+    data = resolve(kernel, "--grid 1 --block 1", a=values).buffers["a"].data
+    assert data.tolist() == [0x3F80, 0x3F80, 0x3F82, 0xC000]
