@@ -93,7 +93,7 @@ def optimize(
     if not 0 < seconds <= 86_400:
         raise InputError(f"--budget is {seconds:g}, and must be above 0 and at most 86400 seconds")
     if output is not None:
-        require_writable(Path(output), inputs=[kernel.source.path, *([Path(recipe)] if recipe else [])])
+        require_writable(Path(output), _inputs(kernel, recipe))
     freedoms = Freedoms(keep_order=keep_order, keep_launch=keep_launch)
     folder = Path(output or kernel.source.path).parent
     if recipe is None:
@@ -127,7 +127,7 @@ def run(kernel: Kernel, *, output: PathLike | None = None, seed: int = 0) -> Run
     from mapo.emulator import run_kernel
 
     if output is not None:
-        require_writable(Path(output), inputs=[kernel.source.path])
+        require_writable(Path(output), _inputs(kernel))
     result = run_kernel(kernel, seed)
     if output is not None:
         # Not np.savez, whose own keywords would take the buffers called `file` and `allow_pickle`.
@@ -136,6 +136,11 @@ def run(kernel: Kernel, *, output: PathLike | None = None, seed: int = 0) -> Run
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array.view(np.lib.format.drop_metadata(array.dtype)))
     return result
+
+
+def _inputs(kernel: Kernel, recipe: PathLike | None = None) -> list[Path]:
+    data = [argument.path for argument in kernel.options.args.values() if isinstance(argument, Data)]
+    return [Path(path) for path in (kernel.source.path, kernel.options.included_by, recipe, *data) if path]
 
 
 def _option_text(value: Any) -> str:

@@ -1,9 +1,11 @@
+import functools
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from mapo.cli.answer import answer, answering_faults
-from mapo.cli.options import File, Json, with_launch_options
+from mapo.cli.folders import answer_for_folder
+from mapo.cli.options import FileOrFolder, Json, with_launch_options
 
 if TYPE_CHECKING:
     from mapo.kernel import LaunchOptions
@@ -11,7 +13,7 @@ if TYPE_CHECKING:
 
 @with_launch_options
 def analyze(
-    file: File,
+    file: FileOrFolder,
     options: "LaunchOptions",
     exact: Annotated[bool, typer.Option("--exact", help="Run every block, however long it takes.")] = False,
     cache_model: Annotated[Literal["drda", "hlrda"], typer.Option(help="The cache model.")] = "drda",
@@ -20,9 +22,12 @@ def analyze(
     """Show which lines waste memory traffic, and what that costs."""
     from mapo import api
     from mapo.kernel import read_kernel
-    from mapo.report.analysis import analysis_document, analysis_report
+    from mapo.report.analysis import analysis_document, analysis_report, analysis_summary
 
+    command = functools.partial(api.analyze, exact=exact, cache_model=cache_model)
+    if file.is_dir():
+        answer_for_folder(as_json, file, options, command, (analysis_document, analysis_summary))
     kernel = read_kernel(file, options)
     with answering_faults(as_json, kernel=kernel.name):
-        analysis = api.analyze(kernel, exact=exact, cache_model=cache_model)
+        analysis = command(kernel)
     answer(as_json, analysis_document(analysis), analysis_report(kernel, analysis))

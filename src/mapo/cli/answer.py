@@ -19,7 +19,7 @@ def answer(as_json: bool, document: Mapping[str, Any], report: RenderableType, *
     if as_json:
         print(to_json(document))
     else:
-        console().print(report)
+        console().print(report, crop=False)
     if not ok:
         raise typer.Exit(1)
 

@@ -16,12 +16,16 @@ def explore(
     options: "LaunchOptions",
     settings: Annotated[
         list[str],
-        typer.Option("--set", metavar="FIGURE=A,B", help="Values to try: l1.size=32K,64K. See `mapo gpus h100`."),
+        typer.Option(
+            "--set", metavar="FIGURE=A,B", help="Values to try: l1.size=32K,64K. See `mapo gpus h100`."
+        ),
     ],
     output: Annotated[
         Path | None, typer.Option("-o", "--output", "--csv", metavar="OUT.csv", help="Save the table.")
     ] = None,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Save a plot: .png, .svg or .pdf.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save a plot: .png, .svg or .pdf.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Predict a kernel on variants of a GPU, such as other cache sizes."""

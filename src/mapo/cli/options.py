@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from mapo.kernel import LaunchOptions
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A CUDA source file.", show_default=False)]
+FileOrFolder = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A CUDA source file, or a folder of them.", show_default=False)
+]
 Json = Annotated[bool, typer.Option("--json", help="Write one JSON document to standard output.")]
 
 _LAUNCH_OPTIONS = (

@@ -26,6 +26,13 @@ def analysis_report(kernel: Kernel, analysis: Analysis) -> RenderableType:
     return Group(*_sections(kernel, analysis))
 
 
+def analysis_summary(analysis: Analysis) -> Text:
+    summary = plain(f"predicted at {duration(analysis.time_us)}, limited by {analysis.limiter}")
+    for worst in analysis.findings[:1]:
+        summary += Text.assemble(f"; line {worst.line}, {worst.kind}: ", _cost(worst, analysis))
+    return summary
+
+
 def launch_text(analysis: Analysis) -> str:
     grid, block = (
         "x".join(map(str, shape)).removesuffix("x1").removesuffix("x1")

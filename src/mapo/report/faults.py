@@ -59,6 +59,18 @@ def check_report(check: Check) -> RenderableType:
     return Group(*lines)
 
 
+def faults_summary(faults: Sequence[Fault]) -> Text:
+    if not faults:
+        return plain("no errors", "green")
+    return plain(
+        ", ".join(dict.fromkeys(f"{fault.kind} at line {fault.line}" for fault in faults)), "bold red"
+    )
+
+
+def check_summary(check: Check) -> Text:
+    return faults_summary(check.errors)
+
+
 def _fault_line(fault: Fault) -> Text:
     kind = plain(f"warning, {fault.kind}", "yellow") if fault.is_warning else plain(fault.kind, "bold red")
     return Text.assemble(plain(f"{fault.location}: ", "bold"), kind, plain(f": {fault.message}"))

@@ -48,7 +48,9 @@ def plot_score(score: Score, path: Path) -> None:
         points = []
         for kernel, marker in zip(score.kernels, itertools.cycle("os^Dv<>")):
             rows = [row for row in timed if row.kernel == kernel]
-            measured, predicted = ([getattr(row, side)[TIME] for row in rows] for side in ("measured", "predicted"))
+            measured, predicted = (
+                [getattr(row, side)[TIME] for row in rows] for side in ("measured", "predicted")
+            )
             points.append(axes.scatter(measured, predicted, s=16, marker=marker, alpha=0.8))
         axes.set(xlabel="measured time (µs)", ylabel="predicted time (µs)", title="The band is ±25%")
         for axis in (axes.xaxis, axes.yaxis):
@@ -88,7 +90,9 @@ def _worst(score: Score) -> Iterator[RenderableType]:
     rows = table(">line", "kernel", "GPU", ">measured", ">predicted", ">error", "limiter")
     for ratio, row in sorted(timed, key=lambda pair: -abs(math.log(pair[0])))[:_WORST_ROWS]:
         times = (duration(row.measured[TIME]), duration(row.predicted[TIME]))
-        rows.add_row(str(row.line), plain(row.kernel), plain(row.gpu), *times, f"{ratio - 1:+.0%}", row.limiter)
+        rows.add_row(
+            str(row.line), plain(row.kernel), plain(row.gpu), *times, f"{ratio - 1:+.0%}", row.limiter
+        )
     if timed:
         yield from (heading("Worst rows"), indented(rows))
 

@@ -4,6 +4,7 @@ from mapo.search.loop import DEFAULT_BUDGET_SECONDS, replay_recipe, search_kerne
 from mapo.search.pair import read_pair
 from mapo.search.ranking import Progress
 from mapo.search.results import Optimization, Rejection, RunnerUp, StepGain
+from mapo.search.survey import Surveyed, survey_folder
 
 __all__ = [
     "DEFAULT_BUDGET_SECONDS",
@@ -12,7 +13,9 @@ __all__ = [
     "Rejection",
     "RunnerUp",
     "StepGain",
+    "Surveyed",
     "read_pair",
     "replay_recipe",
     "search_kernel",
+    "survey_folder",
 ]

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from mapo.errors import MapoError
-from mapo.kernel import Kernel, LaunchOptions, read_kernel
+from mapo.kernel import Argument, Kernel, LaunchOptions, read_kernel
 from mapo.rewrite.output import replaced_launch
 
 
@@ -22,6 +22,12 @@ def read_pair(first: Path, second: Path, options: LaunchOptions) -> tuple[Kernel
     else:
         original = _completed(original.with_options(shape), replaced_launch(candidate))
     return _completed(original, candidate.options), _completed(candidate, original.options)
+
+
+def arguments_for(kernel: Kernel, options: LaunchOptions) -> dict[str, Argument]:
+    """Those that name a parameter or a variable of this kernel."""
+    names = {parameter.name for parameter in kernel.parameters} | {item.name for item in kernel.variables}
+    return {name: value for name, value in options.args.items() if name.partition(".")[0] in names}
 
 
 def _read_beside(path: Path, options: LaunchOptions, other: Kernel) -> Kernel:
@@ -54,8 +60,7 @@ def _without_shape(options: LaunchOptions) -> LaunchOptions:
 
 
 def _completed(kernel: Kernel, fallback: LaunchOptions) -> Kernel:
-    names = {parameter.name for parameter in kernel.parameters} | {item.name for item in kernel.variables}
-    args = {name: value for name, value in fallback.args.items() if name.partition(".")[0] in names}
+    args = arguments_for(kernel, fallback)
     missing = LaunchOptions(grid=fallback.grid, block=fallback.block, shared=fallback.shared, args=args)
     return kernel.with_options(
         kernel.options.overriding(_without_shape(missing) if _has_shape(kernel) else missing)

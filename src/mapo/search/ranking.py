@@ -6,11 +6,10 @@ from time import monotonic
 from typing import Any
 
 from mapo.analysis import Analysis, analyze_kernel
-from mapo.errors import MapoError
 from mapo.kernel import Kernel
 from mapo.search.candidates import Candidate, Proposal, build_candidate
 from mapo.search.results import Rejection
-from mapo.search.workers import Workers
+from mapo.search.workers import Workers, describe_failure
 from mapo.verifier import Verdict, require_sound, verify_kernels
 
 Progress = Callable[[str, float], None]
@@ -77,7 +76,7 @@ class Ranking:
             if task.cancelled():
                 continue
             if error := task.exception():
-                self._reject(proposal, error)
+                self._reject(proposal, describe_failure(error))
             else:
                 self.add(task.result())
         return not any(task.cancelled() for task in tasks)
@@ -89,7 +88,7 @@ class Ranking:
     def passes(self, candidate: Candidate, verifying: futures.Future[Verdict]) -> bool:
         """Waits for the verdict. A candidate that fails, or that cannot be decided, leaves the ranking."""
         if error := verifying.exception():
-            self._reject(candidate.proposal, error)
+            self._reject(candidate.proposal, describe_failure(error))
         elif not verifying.result().equivalent:
             self._reject(candidate.proposal, f"not equivalent: {verifying.result().reason}")
         else:
@@ -98,8 +97,7 @@ class Ranking:
         self._candidates = [other for other in self._candidates if other is not candidate]
         return False
 
-    def _reject(self, proposal: Proposal, cause: BaseException | str) -> None:
-        reason = str(cause) if isinstance(cause, MapoError | str) else f"internal error: {cause!r}"
+    def _reject(self, proposal: Proposal, reason: str) -> None:
         self.rejections.append(Rejection(proposal.recipe_text, reason))
 
 

@@ -1,7 +1,6 @@
 """Worker processes, one a core. A task can be killed, and one that crashes takes no other with it."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, Protocol, TypeVar, cast
@@ -9,6 +8,8 @@ from typing import Any, Protocol, TypeVar, cast
 import pebble
 from loky import cpu_count
 from loky.backend.context import get_context
+
+from mapo.errors import MapoError
 
 Result = TypeVar("Result")
 
@@ -21,21 +22,29 @@ class Workers(Protocol):
 
 
 class _LocalWorkers:
-    def __init__(self, pool: pebble.ProcessPool) -> None:
-        self._pool = pool
+    def __init__(self, pool: pebble.ProcessPool, seconds_a_task: float | None) -> None:
+        self._pool, self._seconds_a_task = pool, seconds_a_task
 
     def submit(self, task: Callable[..., Result], *arguments: Any) -> Future[Result]:
-        return cast("Future[Result]", self._pool.schedule(task, list(arguments)))
+        return cast(
+            "Future[Result]", self._pool.schedule(task, list(arguments), timeout=self._seconds_a_task)
+        )
 
 
 @contextlib.contextmanager
-def local_workers() -> Iterator[Workers]:
-    count = min(int(os.environ.get("MAPO_WORKERS") or cpu_count()), _MOST_WORKERS)
+def local_workers(seconds_a_task: float | None = None) -> Iterator[Workers]:
+    count = min(cpu_count(), _MOST_WORKERS)
     # Unlike spawn, loky's start method does not run the caller's script again; unlike fork, it is safe
     # beside threads.
     pool = pebble.ProcessPool(count, context=get_context("loky"))
     try:
-        yield _LocalWorkers(pool)
+        yield _LocalWorkers(pool, seconds_a_task)
     finally:
         pool.stop()
         pool.join()
+
+
+def describe_failure(error: BaseException) -> str:
+    if isinstance(error, MapoError):
+        return str(error)
+    return "it took too long" if isinstance(error, TimeoutError) else f"internal error: {error!r}"

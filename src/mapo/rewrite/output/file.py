@@ -38,6 +38,8 @@ def rewritten_file(original: Kernel, recipe: str, rewritten: Rewritten, folder: 
     for (start, end), replacement in sorted(edits.items(), reverse=True):
         text = text[:start] + replacement + text[end:]
     notes = (*launches.notes, *_notes_on_paths(original, folder))
+    if including := original.options.included_by:
+        notes += (f"The output replaces {original.source.path}, which {including} includes for the kernel.",)
     return OutputFile(SourceFile(original.source.path, text), notes)
 
 

@@ -1,0 +1,39 @@
+"""Commands that take a folder in place of a file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import typer
+
+from mapo.cli.answer import answer
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+    from mapo.kernel import Kernel, LaunchOptions
+
+Result = TypeVar("Result")
+
+
+def answer_for_folder(
+    as_json: bool,
+    folder: Path,
+    options: LaunchOptions,
+    command: Callable[[Kernel], Result],
+    views: tuple[Callable[[Result], dict[str, Any]], Callable[[Result], Text]],
+) -> NoReturn:
+    """`views` give one result as JSON and as a line. A kernel at fault outranks one that was not run."""
+    from mapo.report.progress import progress_bar
+    from mapo.report.survey import survey_document, survey_report
+    from mapo.search import survey_folder
+
+    with progress_bar() as progress:
+        entries = survey_folder(folder, options, command, progress)
+    statuses = {entry.status for entry in entries}
+    answer(
+        as_json, survey_document(entries, views[0]), survey_report(entries, views[1]), ok=1 not in statuses
+    )
+    raise typer.Exit(max(statuses))

@@ -1,0 +1,107 @@
+"""Bringing the file's `<<<>>>` launches into line with a rewritten kernel."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mapo.errors import UnsupportedError
+from mapo.kernel import Kernel, Span, names_in
+from mapo.kernel.launch_sites import LaunchSite, find_launch_sites
+from mapo.rewrite.output.host_arithmetic import as_host_code
+from mapo.rewrite.results import Rewritten
+
+_ATOM = re.compile(r"\w+((\.|->|::)\w+)*")
+# Assignments, steps and calls must still happen once; a line comment would swallow what follows it.
+_UNSAFE_TO_REPEAT = re.compile(r"\+\+|--|(?<![=!<>])=(?!=)|[<>]{2}=|[\w>\])]\s*[({]|//")
+
+
+@dataclass(frozen=True)
+class LaunchEdits:
+    edits: Mapping[Span, str]
+    notes: tuple[str, ...]  # the launches that the user has to change
+
+
+def update_launches(original: Kernel, rewritten: Rewritten) -> LaunchEdits:
+    old = original.options
+    if (old.grid, old.block, old.shared) == (rewritten.grid, rewritten.block, rewritten.shared):
+        return LaunchEdits({}, ())
+    sites = find_launch_sites(original)
+    edits: dict[Span, str] = {}
+    left = [(mention.line, "it is not a direct launch") for mention in sites.mentions]
+    for site in sites.launches:
+        try:
+            edits |= _edits(original, rewritten, site)
+        except UnsupportedError as error:
+            left.append((site.line, error.message))
+    shape = f"grid {','.join(rewritten.grid)} and block {','.join(rewritten.block)}"
+    shape += f", with {rewritten.shared} bytes of shared memory" if rewritten.shared else ""
+    notes = [f"Line {line} of the input was left alone, since {why}." for line, why in sorted(left)]
+    advice = f"Every launch of {original.name}{' outside this file' * (not left)} now needs {shape}."
+    return LaunchEdits(edits, (advice, *notes))
+
+
+def _edits(kernel: Kernel, rewritten: Rewritten, site: LaunchSite) -> dict[Span, str]:
+    text = kernel.source.text
+    _require_updatable(kernel, rewritten, site)
+    needed = _names(*rewritten.grid, *rewritten.block, rewritten.shared or "0")
+    edits: dict[Span, str] = {}
+    spellings, bound = {}, {}
+    for parameter, (start, end) in zip(kernel.parameters, site.arguments, strict=True):
+        if parameter.name not in needed:
+            continue
+        argument = text[start:end]
+        if _UNSAFE_TO_REPEAT.search(argument):
+            spellings[parameter.name] = edits[start, end] = f"{parameter.name}_value"
+            bound[f"{parameter.ctype} {parameter.name}_value"] = argument
+        else:
+            may_expand = site.in_macro or argument in kernel.constants
+            spellings[parameter.name] = (
+                argument if _ATOM.fullmatch(argument) and not may_expand else f"({argument})"
+            )
+    if bound:
+        start, end = site.span
+        edits[start, start] = f"[&]({', '.join(bound)}) {{ "
+        edits[end, end] = f"; }}({', '.join(bound.values())})"
+    for position, code in _configuration(kernel, rewritten, spellings).items():
+        if position < len(site.configuration):
+            edits[site.configuration[position]] = code
+        else:
+            edits[site.configuration[-1][1], site.configuration[-1][1]] = f", {code}"
+    return edits
+
+
+def _require_updatable(kernel: Kernel, rewritten: Rewritten, site: LaunchSite) -> None:
+    text = kernel.source.text
+    if len(site.arguments) != len(kernel.parameters) or len(site.configuration) < 2:
+        raise UnsupportedError("a macro or a default value stands for some of its arguments")
+    written, verified = (
+        "".join(name.partition("<")[2].split()) for name in (text[slice(*site.callee)], kernel.name)
+    )
+    if written and written != verified:
+        raise UnsupportedError("it may be another instance of the template")
+    old_grid = kernel.options.grid or ()
+    is_fixed = not _names(*old_grid) and not _names(*rewritten.grid)
+    is_the_same = text[slice(*site.configuration[0])].replace(" ", "") == _dim3(old_grid, {}).replace(" ", "")
+    if is_fixed and rewritten.grid != old_grid and not is_the_same:
+        raise UnsupportedError("the new grid is only known as numbers; give --grid as an expression")
+
+
+def _configuration(kernel: Kernel, rewritten: Rewritten, spellings: Mapping[str, str]) -> dict[int, str]:
+    """The new text of each place between the chevrons. The stream, in the last place, always stays."""
+    old = kernel.options
+    places = {0: _dim3(rewritten.grid, spellings), 1: _dim3(rewritten.block, spellings)}
+    # The host's own expression for a grid is better than the numbers that stood for it in the options.
+    if rewritten.grid == old.grid and not _names(*rewritten.grid):
+        del places[0]
+    if rewritten.shared != old.shared:
+        places[2] = as_host_code(rewritten.shared or "0", spellings)
+    return places
+
+
+def _dim3(extents: tuple[str, ...], spellings: Mapping[str, str]) -> str:
+    parts = [as_host_code(extent, spellings) for extent in extents]
+    return parts[0] if len(parts) == 1 else f"dim3({', '.join(parts)})"
+
+
+def _names(*expressions: str) -> set[str]:
+    return {name.partition(".")[0] for expression in expressions for name in names_in(expression)}
