@@ -1,8 +1,10 @@
+import struct
+
 import numpy as np
 import pytest
 
-from mapo.errors import InputError, UnsupportedError
-from mapo.kernel import Data, Fill, LaunchOptions, parse_options, read_kernel, resolve_launch
+from mapo.errors import InputError
+from mapo.kernel import Data, Fill, LaunchOptions, parameter_bytes, parse_options, read_kernel, resolve_launch
 
 SOURCE = """\
 #define TILE (33 / 2)
@@ -113,9 +115,14 @@ def test_the_line_that_a_missing_integer_asks_for_is_enough(write):
     assert resolve_launch(read_kernel(write(source.replace("{}", line)))).scalars["p"]["rows"] == 1024
 
 
-def test_a_pointer_inside_a_struct_is_refused_by_name(write):
-    with pytest.raises(UnsupportedError, match=r"`m\.cells` is a pointer"):
-        resolve_launch(read_kernel(write("struct M { float* cells; };\n__global__ void k(M m) {}")))
+def test_pointers_inside_a_struct_and_null_pointers(write):
+    source = "struct M { int n; float* cells; short* rows[2]; };\n__global__ void k(M m, float* bias) {}"
+    kernel = read_kernel(write(source))
+    line = "--grid 1 --block 1 --arg m.n=3 --arg m.cells=[m.n] --arg m.rows.1=m.rows.0 --arg bias=null"
+    launch = resolve(kernel, line)
+    assert (launch.buffers["m.cells"].length, launch.buffers["m.rows.0"].dtype) == (3, np.int16)
+    passed = parameter_bytes(kernel, launch, {"m.cells": 4096, "m.rows.0": 8192, "bias": 1})
+    assert passed == [struct.pack("iQQQ", 3, 4096, 8192, 8192), bytes(8)]
 
 
 def test_bfloat16_rounds_to_nearest_even(write):

@@ -3,7 +3,7 @@
 from mapo.kernel.definition import DeviceCode, Kernel, Parameter, Variable
 from mapo.kernel.expressions import evaluate, names_in, parse_expression
 from mapo.kernel.fills import Fill
-from mapo.kernel.launch import BufferSpec, Dim3, Launch, resolve_launch
+from mapo.kernel.launch import BufferSpec, Dim3, Launch, parameter_bytes, resolve_launch
 from mapo.kernel.loading import list_kernels, read_kernel, read_kernel_text
 from mapo.kernel.names import LaunchNames
 from mapo.kernel.option_text import format_options, parse_options
@@ -38,6 +38,7 @@ __all__ = [
     "is_floating",
     "list_kernels",
     "names_in",
+    "parameter_bytes",
     "parse_expression",
     "parse_options",
     "read_kernel",

@@ -24,6 +24,7 @@ class Parameter:
     dtype: np.dtype[Any]
     is_pointer: bool
     is_const: bool
+    pointees: Mapping[str, np.dtype[Any]] = field(default_factory=dict, hash=False)  # of a struct: "m.cells"
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Kernel:
     parse_error: str | None = None  # libclang's first in the device code; NVRTC has the last word
 
     def __post_init__(self) -> None:
-        pointers = {parameter.name for parameter in self.parameters if parameter.is_pointer}
+        pointers = self.pointers
         args = {
             name: Scalar(argument.target)
             if isinstance(argument, Alias) and name not in pointers
@@ -74,6 +75,15 @@ class Kernel:
             for name, argument in self.options.args.items()
         }
         object.__setattr__(self, "options", dataclasses.replace(self.options, args=args))
+
+    @property
+    def pointers(self) -> dict[str, np.dtype[Any]]:
+        """What each pointer points to, those inside a struct that is passed by value too."""
+        return {
+            name: dtype
+            for one in self.parameters
+            for name, dtype in ({one.name: one.dtype} if one.is_pointer else one.pointees).items()
+        }
 
     @property
     def location(self) -> Location:

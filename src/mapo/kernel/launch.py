@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapo.errors import InputError, UnsupportedError
-from mapo.kernel.definition import Kernel, Parameter, Variable
+from mapo.kernel.definition import Kernel, Variable
 from mapo.kernel.expressions import evaluate_whole
 from mapo.kernel.fills import Fill, resolve_fill
 from mapo.kernel.names import LaunchNames
@@ -17,6 +17,7 @@ from mapo.kernel.options import Alias, Argument, Buffer, Data, Scalar
 from mapo.kernel.values import data_as, integer_range, is_address, is_floating, number_as, scalar_fields
 
 BUFFER_LIMIT_BYTES = 2**38
+_NULL = ("null", "nullptr", "NULL")
 
 
 class Dim3(NamedTuple):
@@ -36,6 +37,7 @@ class BufferSpec:
     fill: Fill = field(default_factory=Fill)
     data: NDArray[Any] | None = None
     offset: int = 0  # the pointer lies this many elements past a 256-byte boundary
+    is_null: bool = False  # the kernel gets a null pointer, and the length is 0
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,17 @@ def resolve_launch(kernel: Kernel) -> Launch:
         names = LaunchNames(kernel)
     scalars, buffers, aliases = {}, {}, {}
     for parameter in kernel.parameters:
-        argument = options.args.get(parameter.name)
-        with _blaming(kernel, f"--arg {parameter.name}"):
-            if not parameter.is_pointer:
+        if not parameter.is_pointer:
+            with _blaming(kernel, f"--arg {parameter.name}"):
+                argument = options.args.get(parameter.name)
                 scalars[parameter.name] = _scalar(parameter.name, parameter.dtype, argument, names)
-            elif isinstance(argument, Alias):
-                aliases[parameter.name] = _alias_target(kernel, parameter)
+    for name, dtype in kernel.pointers.items():
+        with _blaming(kernel, f"--arg {name}"):
+            argument = options.args.get(name)
+            if isinstance(argument, Alias) and argument.target not in _NULL:
+                aliases[name] = _alias_target(kernel, name)
             else:
-                buffers[parameter.name] = _buffer(parameter.dtype, argument, names)
+                buffers[name] = _buffer(dtype, argument, names)
     for variable in kernel.variables:
         if variable.name in options.args or not variable.is_initialized:
             with _blaming(kernel, f"--arg {variable.name}"):
@@ -75,6 +80,24 @@ def resolve_launch(kernel: Kernel) -> Launch:
     with _blaming(kernel, "--grid"):
         grid = _shape(options.grid or (), names, limits.grid_dims)
     return Launch(grid, *_block(kernel, names), scalars, buffers, aliases, tuple(names.defaulted))
+
+
+def parameter_bytes(kernel: Kernel, launch: Launch, addresses: Mapping[str, int]) -> list[bytes]:
+    """Each parameter as the kernel receives it, given where each of the launch's buffers starts."""
+
+    def pointer(name: str) -> bytes:
+        target = launch.aliases.get(name, name)
+        return (0 if launch.buffers[target].is_null else addresses[target]).to_bytes(8, "little")
+
+    values = []
+    for parameter in kernel.parameters:
+        name = parameter.name
+        value = bytearray(pointer(name) if parameter.is_pointer else launch.scalars[name].tobytes())
+        for member, _, offset in scalar_fields(name, parameter.dtype) if parameter.pointees else ():
+            if member in parameter.pointees:
+                value[offset : offset + 8] = pointer(member)
+        values.append(bytes(value))
+    return values
 
 
 @contextlib.contextmanager
@@ -106,10 +129,7 @@ def _require_complete(kernel: Kernel) -> None:
         if parameter.is_pointer or parameter.name in options.args:
             continue
         for name, dtype, _ in scalar_fields(parameter.name, parameter.dtype):
-            if is_address(dtype) and name not in options.args:
-                message = f"`{name}` is a pointer inside a struct, which cannot be given a buffer"
-                raise UnsupportedError(f"{message}; pass it as a parameter of its own", kernel.location)
-            if not is_floating(dtype) and name not in options.args:
+            if not is_floating(dtype) and not is_address(dtype) and name not in options.args:
                 missing[name] = f"--arg {name}={min(1024, integer_range(dtype)[1])}"
     if missing:
         raise InputError(
@@ -159,17 +179,18 @@ def _scalar(name: str, dtype: np.dtype[Any], argument: Argument | None, names: L
         raise InputError(f"it is not a pointer, so give it a value, as in {name}=1")
     value = np.zeros((), dtype)
     for member, member_dtype, offset in scalar_fields(name, dtype):
+        if is_address(member_dtype):
+            continue
         if member not in names:
             raise InputError(f"give each field its own number, as in --arg {member}=1")
         np.ndarray((), member_dtype, value, offset)[()] = number_as(names[member], member_dtype)
     return value
 
 
-def _alias_target(kernel: Kernel, parameter: Parameter) -> str:
-    pointers = [other.name for other in kernel.parameters if other.is_pointer]
-    chain = [parameter.name]
-    while isinstance(argument := kernel.options.args.get(chain[-1]), Alias):
-        if argument.target not in pointers:
+def _alias_target(kernel: Kernel, name: str) -> str:
+    chain = [name]
+    while isinstance(argument := kernel.options.args.get(chain[-1]), Alias) and argument.target not in _NULL:
+        if argument.target not in kernel.pointers:
             raise InputError(
                 f"`{argument.target}` is not a pointer parameter; a buffer is written [n] or [n]:zeros"
             )
@@ -182,7 +203,9 @@ def _alias_target(kernel: Kernel, parameter: Parameter) -> str:
 def _buffer(dtype: np.dtype[Any], argument: Argument | None, names: LaunchNames) -> BufferSpec:
     if isinstance(argument, Data):
         data = data_as(argument, dtype)
-        return BufferSpec(dtype, data.size, data=data)
+        return BufferSpec(dtype, data.size, data=data, offset=argument.offset)
+    if isinstance(argument, Alias):
+        return BufferSpec(dtype, 0, is_null=True)
     if argument is None:
         return BufferSpec(dtype)
     if not isinstance(argument, Buffer):

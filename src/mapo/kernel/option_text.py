@@ -14,7 +14,6 @@ from mapo.kernel.fills import parse_fill
 from mapo.kernel.options import Alias, Argument, Buffer, Data, LaunchOptions, Scalar
 
 _LINE_WIDTH = 100
-_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _ARGUMENT_NAME = re.compile(r"[A-Za-z_]\w*((\.|::)\w+)*", re.ASCII)
 _MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w, .]*\))?", re.ASCII)
 _BUFFER = re.compile(r"\[(?P<length>[^\]]*)\](\s*:(?P<fill>.*))?")
@@ -151,7 +150,7 @@ def _argument(text: str, paths: _Paths) -> LaunchOptions:
         if fill is not None:
             parse_fill(fill := fill.strip())
         argument = Buffer(_expression(length) if length else None, fill)
-    elif _IDENTIFIER.fullmatch(value):
+    elif _ARGUMENT_NAME.fullmatch(value):
         argument = Alias(value)
     else:
         argument = Scalar(_expression(value))

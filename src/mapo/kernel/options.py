@@ -31,6 +31,7 @@ class Data:
 
     path: Path | None = None
     array: NDArray[Any] | None = None
+    offset: int = 0  # a captured pointer lay this many elements past a 256-byte boundary
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Data) and self.path == other.path and self.array is other.array

@@ -38,11 +38,11 @@ def parameters_of(unit: Unit, function: Cursor) -> tuple[Parameter, ...]:
         canonical = cursor.type.get_canonical()
         is_pointer = canonical.kind in (*_INDIRECT, *_ARRAYS)
         value = canonical.get_pointee() if canonical.kind in _INDIRECT else canonical
-        element, _ = _without_arrays(value)
-        is_opaque = element.get_size() <= 0 or element.kind == TypeKind.FUNCTIONPROTO
-        dtype = _BYTE if is_pointer and is_opaque else _dtype(unit, element, cursor)
-        is_const = value.is_const_qualified() or element.is_const_qualified()
-        parameters.append(Parameter(name, cursor.type.spelling, dtype, is_pointer, is_const))
+        dtype = _pointee(unit, value, cursor) if is_pointer else _dtype(unit, value, cursor)
+        is_const = value.is_const_qualified() or _without_arrays(value)[0].is_const_qualified()
+        inner = () if is_pointer else _pointers_inside(name, value)
+        pointees = {member: _pointee(unit, target, cursor) for member, target in inner}
+        parameters.append(Parameter(name, cursor.type.spelling, dtype, is_pointer, is_const, pointees))
     return tuple(parameters)
 
 
@@ -86,6 +86,27 @@ def _without_arrays(ctype: Type) -> tuple[Type, tuple[int, ...]]:
         shape.append(max(ctype.get_array_size(), 0))
         ctype = ctype.element_type.get_canonical()
     return ctype, tuple(shape)
+
+
+def _pointee(unit: Unit, target: Type, owner: Cursor) -> np.dtype[Any]:
+    element, _ = _without_arrays(target)
+    is_opaque = element.get_size() <= 0 or element.kind == TypeKind.FUNCTIONPROTO
+    return _BYTE if is_opaque else _dtype(unit, element, owner)
+
+
+def _pointers_inside(name: str, ctype: Type) -> Iterator[tuple[str, Type]]:
+    """Named as `scalar_fields` names them, each with the type that it points to."""
+    element, shape = _without_arrays(ctype.get_canonical())
+    if element.kind not in (*_INDIRECT, TypeKind.RECORD):
+        return
+    if shape:
+        for index in range(math.prod(shape)):
+            yield from _pointers_inside(f"{name}.{index}", element)
+    elif element.kind in _INDIRECT:
+        yield name, element.get_pointee()
+    else:
+        for member, member_type, _ in _fields(element, 0):
+            yield from _pointers_inside(f"{name}.{member}", member_type)
 
 
 def _dtype(unit: Unit, ctype: Type, owner: Cursor) -> np.dtype[Any]:
