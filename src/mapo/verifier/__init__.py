@@ -1,5 +1,18 @@
 """Decides by testing whether two kernels compute the same thing."""
 
+from mapo.verifier.execution import Execution, Runner
+from mapo.verifier.inputs import Inputs
 from mapo.verifier.verdict import Trial, Verdict
+from mapo.verifier.verify import require_sound, screen, verify_kernels, verify_resized
 
-__all__ = ["Trial", "Verdict"]
+__all__ = [
+    "Execution",
+    "Inputs",
+    "Runner",
+    "Trial",
+    "Verdict",
+    "require_sound",
+    "screen",
+    "verify_kernels",
+    "verify_resized",
+]

@@ -1,0 +1,116 @@
+"""The original's result in one trial, and what can be learned from it."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.verifier.execution import Execution, Indices, Memory, Subject, gather
+from mapo.verifier.fields import Field, fields_of
+from mapo.verifier.inputs import Inputs
+from mapo.verifier.nudge import Nudger
+from mapo.verifier.rounding import Rounding, expected_rounding
+
+_CHUNK = 2**19
+_SAMPLE_OF_A_CHUNK = 256
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The elements of a buffer that the original changed."""
+
+    count: int
+    sample: NDArray[Any]
+
+    def typical(self, field: Field) -> float:
+        """The median size of the values that are finite and not zero."""
+        sizes = np.abs(field.numbers(self.sample), dtype=np.float64)
+        sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+        return float(np.median(sizes)) if sizes.size else 0.0
+
+    @property
+    def has_numbers(self) -> bool:
+        columns = (field.numbers(self.sample) for field in fields_of(self.sample.dtype))
+        return any(np.isfinite(column).any() for column in columns)
+
+
+class Baseline:
+    """`blocks` and `written` are for a launch of which only some blocks ran."""
+
+    def __init__(
+        self,
+        original: Subject,
+        inputs: Inputs,
+        execution: Execution,
+        blocks: Indices | None = None,
+        written: Mapping[str, Indices] | None = None,
+    ) -> None:
+        self.original = original
+        self.inputs = inputs
+        self.execution = execution
+        self.memory = execution.memory
+        self._blocks = blocks
+        self._written = written
+        self._outputs: dict[str, Outputs] = {}
+        self._rounding: dict[str, Rounding] = {}
+
+    @functools.cached_property
+    def nudger(self) -> Nudger:
+        return Nudger(self.inputs, self.memory)
+
+    def rerun(self, inputs: Inputs) -> Memory | None:
+        """The same blocks on other inputs; None if the original does not get through them."""
+        execution = self.original.run(inputs, 4 * self.execution.work, check=False, blocks=self._blocks)
+        return execution.memory if execution.finished else None
+
+    def bounded_inputs(self) -> Inputs:
+        """Where no length is stated, a buffer ends with the last element that the original touched."""
+        return self.inputs.with_buffers(
+            {
+                name: dataclasses.replace(spec, length=self.memory.touched(name)[1])
+                for name, spec in self.inputs.launch.buffers.items()
+                if spec.length is None
+            }
+        )
+
+    def outputs(self, name: str) -> Outputs:
+        if name not in self._outputs:
+            count, samples = 0, [self.memory.contents(name, 0, 0)]
+            for before, after in self._before_and_after(name):
+                changed = after[differs(before, after)]
+                count += changed.size
+                samples.append(changed[:: max(1, changed.size // _SAMPLE_OF_A_CHUNK)].copy())
+            self._outputs[name] = Outputs(count, np.concatenate(samples, dtype=samples[0].dtype))
+        return self._outputs[name]
+
+    def rounding(self, name: str) -> Rounding:
+        if name not in self._rounding:
+            launch = self.inputs.launch
+            blocks = launch.grid.size if self._blocks is None else self._blocks.size
+            module, executed = self.original.compiled.module, self.execution.executed
+            self._rounding[name] = expected_rounding(
+                module, executed, launch, blocks, self.outputs(name).count
+            )
+        return self._rounding[name]
+
+    def _before_and_after(self, name: str) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+        if self._written is None:
+            for start, stop in chunks(*self.memory.touched(name)):
+                yield self.memory.initial(name, start, stop), self.memory.contents(name, start, stop)
+        elif (elements := self._written[name]).size:
+            yield gather(self.memory.initial, name, elements), gather(self.memory.contents, name, elements)
+
+
+def chunks(start: int, stop: int) -> Iterator[tuple[int, int]]:
+    return ((first, min(first + _CHUNK, stop)) for first in range(start, stop, _CHUNK))
+
+
+def differs(left: NDArray[Any], right: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which elements differ in any bit of any field."""
+    return functools.reduce(
+        np.logical_or, (field.bits(left) != field.bits(right) for field in fields_of(left.dtype))
+    )

@@ -1,0 +1,70 @@
+"""What a trial varies, and the arguments and buffers that follow from it."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mapo.kernel import BufferSpec, Fill, Kernel, Launch, LaunchOptions, Scalar, resolve_launch, scalar_fields
+from mapo.verifier.fields import as_numbers
+
+Number = int | float
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a trial departs from the launch that the user described."""
+
+    purpose: str
+    scalars: Mapping[str, Number] = field(default_factory=dict)
+    offsets: Mapping[str, int] = field(default_factory=dict)  # in elements past a 256-byte boundary
+    fills: Mapping[str, Fill] = field(default_factory=dict)
+    seed: int = 0
+    is_extreme: bool = False  # made-up values that may overflow, which then proves nothing
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What both kernels are given. Names, grid and block are the original's."""
+
+    launch: Launch
+    seed: int
+
+    @property
+    def scalars(self) -> dict[str, Number]:
+        return scalar_values(self.launch)
+
+    def with_buffers(self, buffers: Mapping[str, BufferSpec]) -> Inputs:
+        launch = dataclasses.replace(self.launch, buffers={**self.launch.buffers, **buffers})
+        return Inputs(launch, self.seed)
+
+
+def resolve_inputs(kernel: Kernel, plan: Plan) -> Inputs:
+    """Raises InputError where the kernel's options give no launch for these scalars."""
+    launch = resolve_launch(kernel.with_options(LaunchOptions(args=scalar_arguments(plan.scalars))))
+    buffers = {
+        name: dataclasses.replace(
+            spec, offset=plan.offsets.get(name, 0), fill=plan.fills.get(name, spec.fill)
+        )
+        for name, spec in launch.buffers.items()
+    }
+    return Inputs(launch, plan.seed).with_buffers(buffers)
+
+
+def scalar_arguments(values: Mapping[str, Number]) -> dict[str, Scalar]:
+    return {name: Scalar(repr(value)) for name, value in values.items() if math.isfinite(value)}
+
+
+def scalar_values(launch: Launch) -> dict[str, Number]:
+    """Every number that is passed by value. A struct gives one for each field."""
+    values: dict[str, Any] = {}
+    for parameter, value in launch.scalars.items():
+        for name, dtype, offset in scalar_fields(parameter, value.dtype):
+            number = as_numbers(np.ndarray((1,), dtype, value.tobytes(), offset)).item()
+            values[name] = int(number) if isinstance(number, bool) else number
+    return values

@@ -1,0 +1,73 @@
+"""Fits a candidate to the original's arguments: by position, as a call would."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+
+from mapo.compiler import compile_kernel
+from mapo.errors import InputError
+from mapo.kernel import Kernel, Launch, LaunchNames, Parameter, resolve_launch
+from mapo.verifier.execution import Subject
+from mapo.verifier.fields import fields_of
+from mapo.verifier.inputs import Inputs, Number, scalar_arguments
+
+
+def pair(original: Kernel, candidate: Kernel) -> Subject:
+    """The candidate under the original's parameter names, since a buffer's contents follow from its name."""
+    _require_same_signature(original, candidate)
+    renamed = dataclasses.replace(
+        candidate,
+        parameters=tuple(
+            dataclasses.replace(ours, is_const=theirs.is_const)
+            for ours, theirs in zip(original.parameters, candidate.parameters, strict=True)
+        ),
+    )
+    return Subject(renamed, compile_kernel(candidate), functools.partial(_launch, original, candidate))
+
+
+def candidate_sizes(original: Kernel, candidate: Kernel, names: Mapping[str, Number]) -> dict[str, Number]:
+    """What the candidate's own options say of these integers of the original's."""
+    own = LaunchNames(candidate)
+    spelled = {name: _candidate_name(original, candidate, name) for name in names}
+    return {name: own[theirs] for name, theirs in spelled.items() if theirs in candidate.options.args}
+
+
+def _require_same_signature(original: Kernel, candidate: Kernel) -> None:
+    if [_layout(one) for one in original.parameters] != [_layout(one) for one in candidate.parameters]:
+        ours, theirs = (", ".join(one.ctype for one in kernel.parameters) for kernel in (original, candidate))
+        message = f"the kernels take different parameters: ({ours}) in the original, and ({theirs}) here"
+        raise InputError(message, candidate.location)
+    variables = {variable.name: variable for variable in original.variables}
+    for variable in candidate.variables:
+        twin = variables.get(variable.name, variable)
+        if (twin.dtype, twin.length) != (variable.dtype, variable.length):
+            raise InputError(
+                f"`{variable.name}` has another type or length in the original", candidate.location
+            )
+
+
+def _layout(parameter: Parameter) -> object:
+    fields = [(field.dtype, field.is_floating, field.offset) for field in fields_of(parameter.dtype)]
+    return parameter.is_pointer, parameter.dtype.itemsize, fields
+
+
+def _candidate_name(original: Kernel, candidate: Kernel, name: str) -> str:
+    for ours, theirs in zip(original.parameters, candidate.parameters, strict=True):
+        if name.partition(".")[0] == ours.name:
+            fields = zip(fields_of(ours.dtype), fields_of(theirs.dtype), strict=True)
+            return next(theirs.name + other.suffix for own, other in fields if ours.name + own.suffix == name)
+    return name
+
+
+def _launch(original: Kernel, candidate: Kernel, inputs: Inputs) -> Launch:
+    """Only the grid, block and shared memory are the candidate's to choose."""
+    values = {_candidate_name(original, candidate, name): value for name, value in inputs.scalars.items()}
+    options = dataclasses.replace(candidate.options, args=scalar_arguments(values))
+    own = resolve_launch(dataclasses.replace(candidate, options=options))
+    variables = {variable.name for variable in candidate.variables}
+    parameters = {parameter.name for parameter in original.parameters}
+    buffers = {name: spec for name, spec in own.buffers.items() if name in variables}
+    buffers |= {name: spec for name, spec in inputs.launch.buffers.items() if name in variables | parameters}
+    return dataclasses.replace(
+        inputs.launch, grid=own.grid, block=own.block, shared_bytes=own.shared_bytes, buffers=buffers
+    )

@@ -1,0 +1,69 @@
+"""A launch of which more blocks are run as they turn out to be needed."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from mapo.emulator import Outcome
+from mapo.verifier.execution import Execution, Indices, Subject, neighbour_blocks
+from mapo.verifier.footprint import Footprint, fit_footprint, fullest_block
+from mapo.verifier.inputs import Inputs
+
+_NOTHING = np.empty(0, np.int64)
+
+
+class PartialLaunch:
+    def __init__(self, subject: Subject, inputs: Inputs, budget: int) -> None:
+        self.subject = subject
+        self.grid = subject.launch_for(inputs).grid
+        self.accumulates = subject.has_global_atomics()
+        self.blocks: list[int] = []
+        self._inputs = inputs
+        self._budget = budget
+        self._device = subject.device(inputs, track_writes=True)
+        self._outcomes: list[Outcome] = []
+        self._writes: dict[str, dict[int, Indices]] = {}
+
+    @property
+    def execution(self) -> Execution:
+        return self.subject.execution(self._inputs, self._device, self._outcomes)
+
+    @property
+    def is_stopped(self) -> bool:
+        return not all(outcome.completed for outcome in self._outcomes)
+
+    @property
+    def work_of_a_block(self) -> float:
+        return self.execution.work / len(self.blocks)
+
+    def run(self, blocks: Iterable[int]) -> None:
+        """Where atomics let blocks overwrite one another's marks, each block's are read before the next runs."""
+        new = sorted(set(blocks).difference(self.blocks))
+        for batch in [[block] for block in new] if self.accumulates else [new]:
+            if not batch or self.is_stopped:
+                return
+            left = self._budget - sum(outcome.warp_instructions for outcome in self._outcomes)
+            self._outcomes.append(
+                self._device.run(np.array(batch, np.int64), instruction_budget=max(left, 1))
+            )
+            self.blocks += batch
+            for name in self.execution.buffers:
+                self._note_writes(name, batch)
+
+    def writes(self, name: str) -> dict[int, Indices]:
+        """By block, in sorted order."""
+        return self._writes[name]
+
+    def written(self, name: str) -> Indices:
+        return np.unique(np.concatenate([_NOTHING, *self._writes[name].values()]))
+
+    def footprint(self, name: str) -> Footprint | None:
+        centre = fullest_block(self._writes[name])
+        if not self._writes[name][centre].size:
+            return None
+        self.run(neighbour_blocks(self.grid, centre))
+        return None if self.is_stopped else fit_footprint(self.grid, self._writes[name], centre)
+
+    def _note_writes(self, name: str, batch: list[int]) -> None:
+        elements, writers = self._device.written(name), self._device.writers(name)
+        self._writes.setdefault(name, {}).update((block, elements[writers == block]) for block in batch)

@@ -1,0 +1,162 @@
+"""The trials at other sizes and on other data, the most telling first."""
+
+import dataclasses
+import itertools
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from mapo.kernel import BufferSpec, Fill, Kernel
+from mapo.kernel.values import integer_range
+from mapo.verifier.fields import fields_of
+from mapo.verifier.inputs import Inputs, Number, Plan
+from mapo.verifier.shapes import Wish, odd, realize
+from mapo.verifier.sizes import Sizes, free_integers, free_scalars
+
+# How many loads and stores the original's threads may make in one trial.
+_SMALL, _MEDIUM, _LARGE = 400_000, 5_000_000, 30_000_000
+
+_TINY = tuple(map(odd, (5, 3, 7, 11)))
+_ODD = tuple(map(odd, (67, 45, 37, 53, 29, 19)))
+_FOURS = tuple(Wish(target, 8, 4) for target in (76, 140, 52, 44))
+_TWOS = tuple(Wish(target, 4, 2) for target in (42, 70, 38, 58))
+_SEVERAL_TILES = tuple(map(odd, (531, 301, 279, 205)))
+_ROUND = (Wish(128, 128),)
+_SEVERAL_ROUND = tuple(Wish(target, 128) for target in (256, 384, 128, 512))
+_LONG = 70_001
+_FLAG_VALUES = range(4)
+_POINTERS_SHIFTED_ALONE = 8
+_WIDE = 100  # past where expf overflows, and where clamps and thresholds usually lie
+
+
+class Planner:
+    def __init__(self, kernel: Kernel, given: Inputs, sizes: Sizes) -> None:
+        self._sizes = sizes
+        self._active = [size for size in sizes.sizes if size.power]
+        self._buffers = given.launch.buffers
+        self._integers = free_integers(kernel, given)
+        self._floats = {
+            name: value for name, value in free_scalars(kernel, given).items() if isinstance(value, float)
+        }
+        self._pointers = [
+            one.name for one in kernel.parameters if one.is_pointer and one.name in self._buffers
+        ]
+
+    def screening(self) -> list[Plan]:
+        return self._seeded(self._first())
+
+    def resized(self) -> list[Plan]:
+        groups = (self._first(), self._tiles(), self._data(), self._edges(), self._alignments())
+        return self._seeded(itertools.chain(*groups))
+
+    def many_blocks(self) -> Plan:
+        return self._plan("many blocks", (odd(_LONG),))
+
+    def towards_given(self) -> list[Plan]:
+        """Trials that share something with a launch that is too large to run whole, so as to take its paths."""
+        plans = []
+        for size in self._active:
+            for others in (_TINY, _ROUND):
+                wishes = self._wishes(others) | {size.name: Wish(size.given)}
+                scalars = realize(self._sizes, wishes, _LARGE)
+                if scalars[size.name] == size.given:
+                    plans.append(Plan(f"{size.name} as given", scalars))
+        return self._seeded(plans)
+
+    def _first(self) -> Iterator[Plan]:
+        yield self._plan("odd sizes", _ODD)
+        yield self._plan("below one tile", _TINY)
+        yield self._plan("multiples of four", _FOURS)
+
+    def _tiles(self) -> Iterator[Plan]:
+        yield self._plan("several tiles", _SEVERAL_TILES, _MEDIUM * 2)
+        yield self._plan("several whole tiles", _SEVERAL_ROUND, _LARGE)
+        for size in self._active:
+            yield self._plan(f"{size.name} long", _TINY, _MEDIUM, {size.name: odd(_LONG)})
+        for halvings in range(1, 32):
+            scalars = {size.name: max(size.step, size.given >> halvings) for size in self._sizes.sizes}
+            if self._sizes.accesses(scalars) <= _SMALL:
+                yield Plan("the given proportions", scalars)
+                break
+
+    def _data(self) -> Iterator[Plan]:
+        base = self._plan("", _ODD)
+        fills: dict[str, Callable[[BufferSpec], Fill | None]] = {
+            "positive values": lambda spec: _float_fill(spec, 0.25, 2),
+            "negative values": lambda spec: _float_fill(spec, -2, -0.25),
+            "large values": lambda spec: _float_fill(spec, -_WIDE, _WIDE),
+            "large integers": _wide_integers,
+            "noise for zeros and ones": lambda spec: Fill() if spec.fill.kind in ("zeros", "ones") else None,
+        }
+        for purpose, fill_for in fills.items():
+            made_up = {name: spec for name, spec in self._buffers.items() if spec.data is None}
+            if chosen := {name: fill for name, spec in made_up.items() if (fill := fill_for(spec))}:
+                yield dataclasses.replace(base, purpose=purpose, fills=chosen, is_extreme=True)
+        for name in self._floats:
+            for value in (0.0, 1.0, -0.7):
+                yield Plan(f"{name} at {value:g}", {**base.scalars, name: value}, is_extreme=True)
+        for name, given in self._integers.items():
+            if given <= _FLAG_VALUES[-1]:
+                for value in sorted({*_FLAG_VALUES, given - 1} - {given, -1}):
+                    yield Plan(f"{name} at {value}", {**base.scalars, name: value})
+
+    def _edges(self) -> Iterator[Plan]:
+        for size in self._active:
+            yield self._plan(f"{size.name} at its least", _ODD[::-1], _SMALL, {size.name: Wish(1)})
+        yield self._plan("even sizes", _TWOS)
+        for size in self._sizes.sizes:
+            yield self._plan(f"only {size.name} odd", _ROUND, _MEDIUM, {size.name: odd(129)})
+
+    def _alignments(self) -> Iterator[Plan]:
+        """One at a time, for a kernel that tests some of its pointers and forgets another."""
+        base = self._plan("", _ROUND, _MEDIUM)
+        for first, name in enumerate(self._pointers[:_POINTERS_SHIFTED_ALONE]):
+            shifted = self._pointers[first::_POINTERS_SHIFTED_ALONE]
+            yield dataclasses.replace(
+                base, purpose=f"{name} off by one element", offsets=dict.fromkeys(shifted, 1)
+            )
+        yield dataclasses.replace(
+            base, purpose="pointers off by two elements", offsets=dict.fromkeys(self._pointers, 2)
+        )
+
+    def _plan(
+        self,
+        purpose: str,
+        cycle: Sequence[Wish],
+        accesses: float = _SMALL,
+        special: Mapping[str, Wish] | None = None,
+    ) -> Plan:
+        if not self._sizes.sizes:
+            return Plan("other values")
+        return Plan(purpose, realize(self._sizes, {**self._wishes(cycle), **(special or {})}, accesses))
+
+    def _wishes(self, cycle: Sequence[Wish]) -> dict[str, Wish]:
+        in_order = sorted(self._sizes.sizes, key=lambda size: not size.power)
+        return {size.name: wish for size, wish in zip(in_order, itertools.cycle(cycle))}
+
+    def _seeded(self, plans: Iterator[Plan] | list[Plan]) -> list[Plan]:
+        """Each distinct plan with a seed of its own, and with floating scalars drawn around the given ones."""
+        distinct: list[Plan] = []
+        for plan in plans:
+            if all(dataclasses.replace(plan, purpose=other.purpose) != other for other in distinct):
+                distinct.append(plan)
+        seeded = []
+        for seed, plan in enumerate(distinct, start=1):
+            draw = random.Random(seed)
+            floats: dict[str, Number] = {
+                name: (value or 1.0) * draw.uniform(0.5, 1.5) for name, value in self._floats.items()
+            }
+            seeded.append(dataclasses.replace(plan, scalars={**floats, **plan.scalars}, seed=seed))
+        return seeded
+
+
+def _float_fill(spec: BufferSpec, low: float, high: float) -> Fill | None:
+    is_free = spec.fill.kind == "random" and all(field.is_floating for field in fields_of(spec.dtype))
+    return Fill("uniform", low, high) if is_free else None
+
+
+def _wide_integers(spec: BufferSpec) -> Fill | None:
+    """Beyond 16 bits, yet small enough to be an index into a buffer of no stated length."""
+    if spec.fill.kind != "random" or spec.dtype.kind not in "iu":
+        return None
+    lowest, highest = integer_range(spec.dtype)
+    return Fill("randint", max(lowest, -(2**18)), min(highest + 1, 2**18))

@@ -1,0 +1,63 @@
+"""How much rounding the original's own arithmetic does, which is how much a candidate's may."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.compiler import ptx
+from mapo.kernel import Launch
+from mapo.trace import WARP_SIZE
+
+# A sum of n terms errs by about 0.3 u sqrt(n) of their scale, and the worst of a million sums by ten times that.
+_MARGIN = 8
+_LOOSEST = 1 / 16
+
+_UNIT_ROUNDOFF = {"f64": 2.0**-53, "f32": 2.0**-24, "f32x2": 2.0**-24, "f16": 2.0**-11, "f16x2": 2.0**-11, "bf16": 2.0**-8, "bf16x2": 2.0**-8}  # fmt: skip
+_ROUNDING_OPCODES = frozenset("add sub mul fma mad div rcp sqrt rsqrt sin cos ex2 lg2 tanh atom red".split())
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """Relative errors to expect in one buffer's elements."""
+
+    scatter: float  # of roundings that go either way, with a margin
+    drift: float  # at worst, if they all go one way
+    unit: float  # of a single one
+    converts_integers: bool
+
+
+def expected_rounding(
+    module: ptx.Module, executed: NDArray[np.int64], launch: Launch, blocks: int, outputs: int
+) -> Rounding:
+    """The length of a sum is taken as the roundings for each output, or for each thread if those are more."""
+    warps = blocks * math.ceil(launch.block.size / WARP_SIZE)
+    share = max(min(WARP_SIZE, launch.block.size) / max(outputs, 1), 1 / warps)
+    ran = [(module.instructions[site], int(executed[site])) for site in np.flatnonzero(executed)]
+    counts: dict[float, int] = {}
+    for instruction, count in ran:
+        if unit := _unit_roundoff(instruction):
+            counts[unit] = counts.get(unit, 0) + count
+    lengths = {unit: max(1, count * share) for unit, count in counts.items()}
+    return Rounding(
+        scatter=min(_LOOSEST, _MARGIN * math.sqrt(sum(length * unit**2 for unit, length in lengths.items()))),
+        drift=sum(length * unit / 2 for unit, length in lengths.items()),
+        unit=max(lengths, default=0.0),
+        converts_integers=any(_converts_an_integer(instruction) for instruction, _ in ran),
+    )
+
+
+def _unit_roundoff(instruction: ptx.Instruction) -> float:
+    """Narrowing to 16 bits counts as storage, not arithmetic, or one such store would excuse a half sum."""
+    types = [word for word in instruction.modifiers if word in _UNIT_ROUNDOFF]
+    narrows_a_double = instruction.opcode == "cvt" and types == ["f32", "f64"]
+    rounds = instruction.opcode in _ROUNDING_OPCODES or narrows_a_double
+    return _UNIT_ROUNDOFF[types[0]] if types and rounds else 0.0
+
+
+def _converts_an_integer(instruction: ptx.Instruction) -> bool:
+    if instruction.opcode != "cvt":
+        return False
+    target, source = instruction.modifiers[-2:]
+    return target in _UNIT_ROUNDOFF and source[0] in "su"

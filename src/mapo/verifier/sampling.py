@@ -1,0 +1,109 @@
+"""Compares a launch that is too large to run whole, on blocks of each kernel that write the same elements."""
+
+import math
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from mapo.verifier.execution import Indices
+from mapo.verifier.footprint import Footprint
+from mapo.verifier.partial_launch import PartialLaunch
+
+_MOST_ANCHORS = 64
+_BLOCKS_FOR_AN_ANCHOR = 3  # of each kernel: its own, and those that write what the other kernel's wrote
+_MOST_WRITERS = 32  # of one element
+_PICKS_WITH_ATOMICS = 8
+
+
+@dataclass(frozen=True)
+class _Side:
+    launch: PartialLaunch
+    footprint: Footprint | None
+    is_idle: bool  # never writes this buffer, although most of the other kernel's blocks do
+
+    def writers(self, element: int) -> list[int] | None:
+        """None where they are not known, or too many to run."""
+        writers = [] if self.is_idle else self.footprint.writers(element) if self.footprint else None
+        return writers if writers is not None and len(writers) <= _MOST_WRITERS else None
+
+
+def settle_elements(
+    original: PartialLaunch, candidate: PartialLaunch, work: int
+) -> Mapping[str, Indices] | None:
+    """Runs blocks until some elements hold their final values in both launches, and returns those.
+
+    None where a buffer is written and no such elements can be found in it.
+    """
+    cost = _BLOCKS_FOR_AN_ANCHOR * (original.work_of_a_block + candidate.work_of_a_block)
+    places = _spread(min(_MOST_ANCHORS, int(work / cost)))
+    for launch in (original, candidate):
+        launch.run(int(place * launch.grid.size) for place in places)
+    anchors = (list(original.blocks), list(candidate.blocks))
+    settled = {}
+    for name in set(original.execution.buffers) & set(candidate.execution.buffers):
+        if original.written(name).size or candidate.written(name).size:
+            sides = (_side(original, candidate, name), _side(candidate, original, name))
+            if not sides[1].footprint and not sides[1].is_idle and _seems_to_skip(original, candidate, name):
+                return None
+            settled[name] = _settle(sides, anchors, name)
+    return dict(sorted(settled.items())) if settled and all(one.size for one in settled.values()) else None
+
+
+def _spread(count: int) -> list[float]:
+    """Fractions of a grid, one in each of `count` equal parts."""
+    draw = random.Random(0)
+    return [(part + draw.random()) / count for part in range(count)]
+
+
+def _side(launch: PartialLaunch, other: PartialLaunch, name: str) -> _Side:
+    is_busy = np.mean(_volumes(other, name) > 0) >= 0.5
+    return _Side(launch, launch.footprint(name), bool(is_busy and not launch.written(name).size))
+
+
+def _settle(sides: tuple[_Side, _Side], anchors: tuple[list[int], list[int]], name: str) -> Indices:
+    """Each anchor block puts forward elements that it wrote, and whichever blocks else write them are run."""
+    draw = random.Random(0)
+    accumulates = any(side.launch.accumulates for side in sides)
+    followed = []
+    for (leader, follower), blocks in zip((sides, sides[::-1]), anchors, strict=True):
+        needed: tuple[list[int], list[int]] = ([], [])
+        for block in blocks:
+            elements = leader.launch.writes(name)[block]
+            for element in _picks(
+                elements, draw, _PICKS_WITH_ATOMICS if accumulates else 1, block == max(blocks)
+            ):
+                own = leader.writers(element) if leader.launch.accumulates else []
+                others = follower.writers(element)
+                if own is not None and others is not None:
+                    followed.append(element)
+                    needed[0].extend(own)
+                    needed[1].extend(others)
+        leader.launch.run(needed[0])
+        follower.launch.run(needed[1])
+    settled = np.unique(np.array(followed, np.int64))
+    if accumulates:
+        return settled
+    return np.union1d(settled, np.intersect1d(*(side.launch.written(name) for side in sides)))
+
+
+def _picks(elements: Indices, draw: random.Random, count: int, is_last_block: bool) -> list[int]:
+    picks = draw.sample(range(elements.size), min(count, elements.size))
+    return [int(elements[pick]) for pick in picks + [-1] * (is_last_block and elements.size > 0)]
+
+
+def _seems_to_skip(original: PartialLaunch, candidate: PartialLaunch, name: str) -> bool:
+    """Where it is not known which of the candidate's blocks should write an element, a gap shows only in sum."""
+    ours, theirs = _volumes(original, name), _volumes(candidate, name)
+    if ours.all() and not theirs.all():
+        return True
+    totals = [
+        volumes * float(launch.grid.size) for volumes, launch in ((ours, original), (theirs, candidate))
+    ]
+    uncertainty = math.sqrt(sum(total.var() / total.size for total in totals))
+    return bool(totals[1].mean() < 0.98 * totals[0].mean() - 3 * uncertainty)
+
+
+def _volumes(launch: PartialLaunch, name: str) -> Indices:
+    return np.array([elements.size for elements in launch.writes(name).values()], np.int64)

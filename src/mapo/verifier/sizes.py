@@ -1,0 +1,170 @@
+"""Finds out, from small runs of the original, what each integer parameter is and which values it can take."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from mapo.errors import InputError
+from mapo.kernel import Data, Kernel, Scalar, is_address, names_in, scalar_fields
+from mapo.kernel.values import integer_range
+from mapo.verifier.execution import Indices, Subject, block_id
+from mapo.verifier.inputs import Inputs, Number, Plan, resolve_inputs
+
+_SMALL_SIZES = (8, 32, 128, 512, 2048)  # tried in turn, until the original runs
+_LONG = 5000  # no size grows past this, or past the value that it was given
+_PROBE_WORK = 2_000_000
+_PROBE_ACCESSES = 1_000_000
+_PROBE_BLOCKS = 8  # along each axis of a constant grid
+_STEPS_TRIED = 8
+
+
+@dataclass(frozen=True)
+class Size:
+    name: str
+    given: int
+    small: int  # a value at which the original is known to run
+    ceiling: int
+    step: int = 1  # it must be a multiple of this
+    power: int = 1  # accesses grow as this power of it; 0 for pitches, offsets and the like
+
+
+@dataclass(frozen=True)
+class Sizes:
+    sizes: tuple[Size, ...] = ()
+    small_accesses: int = 0  # with every size at its small value
+
+    def accesses(self, values: Mapping[str, int]) -> float:
+        """An estimate of how many loads and stores the original's threads make."""
+        growth = ((values[size.name] / size.small) ** size.power for size in self.sizes)
+        return self.small_accesses * math.prod(growth)
+
+
+def free_scalars(kernel: Kernel, inputs: Inputs) -> dict[str, Number]:
+    """Those that a trial may set. One that is given in terms of another, as `pitch=cols+4`, follows it."""
+    values = inputs.scalars
+    free = {}
+    for parameter in kernel.parameters:
+        is_opaque = parameter.dtype.fields and isinstance(kernel.options.args.get(parameter.name), Data)
+        if parameter.is_pointer or is_opaque:
+            continue
+        for name, dtype, _ in scalar_fields(parameter.name, parameter.dtype):
+            argument = kernel.options.args.get(name)
+            follows = isinstance(argument, Scalar) and names_in(argument.expression) & values.keys()
+            if not follows and not is_address(dtype):
+                free[name] = values[name]
+    return free
+
+
+def free_integers(kernel: Kernel, inputs: Inputs) -> dict[str, int]:
+    """None where a pointer has real data, whose shape and meaning depend on them."""
+    pointers = (parameter.name for parameter in kernel.parameters if parameter.is_pointer)
+    if any(isinstance(kernel.options.args.get(name), Data) for name in pointers):
+        return {}
+    return {name: value for name, value in free_scalars(kernel, inputs).items() if isinstance(value, int)}
+
+
+def learn_sizes(original: Subject, given: Inputs) -> Sizes:
+    """No sizes at all where the original runs at none but its own."""
+    integers = {name: value for name, value in free_integers(original.kernel, given).items() if value > 0}
+    prober = _Prober(original, given)
+    for small in _small_points(integers):
+        if accesses := prober.accesses(small):
+            learned = (_learn(prober, name, value, small, accesses) for name, value in integers.items())
+            return Sizes(tuple(learned), accesses)
+    return Sizes()
+
+
+def _small_points(integers: Mapping[str, int]) -> Iterator[dict[str, int]]:
+    """Every size shrunk, and failing that all but one."""
+    seen: list[dict[str, int]] = [{}]
+    for kept in (None, *integers):
+        for target in _SMALL_SIZES:
+            point = {
+                name: value if name == kept else _shrunk(value, target) for name, value in integers.items()
+            }
+            if point not in seen:
+                seen.append(point)
+                yield point
+
+
+def _shrunk(value: int, target: int) -> int:
+    """A divisor where there is one, since the kernel may need a multiple of one of the value's factors."""
+    divisors = (divisor for divisor in range(target, 2 * target) if value % divisor == 0)
+    return min(value, next(divisors, target))
+
+
+def _learn(prober: _Prober, name: str, given: int, small: Mapping[str, int], accesses: int) -> Size:
+    def at(value: int, *, check: bool = False) -> int | None:
+        return prober.accesses({**small, name: value}, check=check)
+
+    start = small[name]
+    largest = prober.largest[name]
+    halved, doubled = at(start // 2), at(2 * start)
+    if doubled and doubled > accesses:
+        power = max(1, round(math.log2(doubled / accesses)))
+    elif halved and halved < accesses:
+        power = max(1, round(math.log2(accesses / halved)))
+    else:
+        counts = {halved, doubled, at(min(max(given, _LONG), largest))} - {None}
+        power = int(name in prober.shaping or counts != {accesses})
+
+    # A size that only guards the threads of a fixed block must not outgrow them: the work would stop growing.
+    long = min(_LONG, largest // 2, int(start * (_PROBE_ACCESSES / accesses) ** (1 / max(power, 1)) / 2))
+    long -= long % start
+    can_grow = power > 0 and long > given and not prober.has_constant_grid
+    can_grow = can_grow and (at(2 * long) or 0) > (at(long) or math.inf)
+
+    direction = -1 if power else 1  # a pitch below the size that it spans would make rows overlap
+    steps = [step for step in range(1, start) if start % step == 0][:_STEPS_TRIED]
+    valid = (step for step in steps if at(start + direction * step, check=True) is not None)
+    ceiling = largest if power == 0 else long if can_grow else given
+    return Size(name, given, start, ceiling, next(valid, start), power)
+
+
+class _Prober:
+    def __init__(self, original: Subject, given: Inputs) -> None:
+        self._original = original
+        kernel = original.kernel
+        in_grid = _scalars_behind(kernel, kernel.options.grid or ()) & given.scalars.keys()
+        self.has_constant_grid = not in_grid
+        self.shaping = in_grid | _scalars_behind(kernel, kernel.options.block or ())
+        self.largest = {
+            name: integer_range(dtype)[1]
+            for parameter, value in given.launch.scalars.items()
+            for name, dtype, _ in scalar_fields(parameter, value.dtype)
+            if dtype.kind in "iub"
+        }
+
+    def accesses(self, values: Mapping[str, int], *, check: bool = True) -> int | None:
+        """How many loads and stores the threads make; None where the original does not run cleanly."""
+        try:
+            inputs = resolve_inputs(self._original.kernel, Plan("probe", values))
+        except InputError:
+            return None
+        device = self._original.device(inputs, check=check)
+        outcome = device.run(self._blocks(inputs), record=True, instruction_budget=_PROBE_WORK)
+        faults = [fault for fault in outcome.errors if fault.kind != "uninitialized"]
+        if faults or not outcome.completed or outcome.trace is None:
+            return None
+        patterns = outcome.trace.pattern
+        return int(np.bitwise_count(outcome.trace.masks)[patterns[patterns >= 0]].sum(dtype=np.int64))
+
+    def _blocks(self, inputs: Inputs) -> Indices | None:
+        """Under a constant grid, small sizes leave all but the first blocks idle."""
+        if not self.has_constant_grid:
+            return None
+        grid = inputs.launch.grid
+        xs, ys, zs = (range(min(extent, _PROBE_BLOCKS)) for extent in grid)
+        return np.array([block_id(grid, x, y, z) for z in zs for y in ys for x in xs], np.int64)
+
+
+def _scalars_behind(kernel: Kernel, expressions: tuple[str, ...]) -> set[str]:
+    """The names in these expressions, and in the arguments that those stand for."""
+    names = {name for expression in expressions for name in names_in(expression)}
+    arguments = (kernel.options.args.get(name) for name in names)
+    nested = tuple(argument.expression for argument in arguments if isinstance(argument, Scalar))
+    return names | (_scalars_behind(kernel, nested) if nested else set())

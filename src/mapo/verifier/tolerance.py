@@ -1,0 +1,137 @@
+"""Which differences rounding can explain.
+
+A candidate's value passes if the original gets as far from its own when every floating input moves by the
+relative error that the original's arithmetic makes anyway. That is measured element by element, so it
+follows the data's scale and any cancellation, and nothing that the candidate does can widen it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.verifier.baseline import Baseline
+from mapo.verifier.execution import Indices, Memory, gather
+from mapo.verifier.fields import Field
+
+_NUDGED_RUNS = 16  # at most; each explains all but a few percent of what is left of honest differences
+_HOPELESS = 32  # so many differences, of which a run explains none, are no bad luck
+_COARSE_NUDGE = 2.0**-6
+_GROSS = 1 / 16
+_OUTPUTS_PER_TIE = 1000
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """Elements of one field of a buffer on which the kernels differ."""
+
+    name: str
+    field: Field
+    elements: Indices
+    expected: NDArray[Any]
+    got: NDArray[Any]
+
+    def __len__(self) -> int:
+        return self.elements.size
+
+    def where(self, keep: NDArray[np.bool_]) -> Suspects:
+        return dataclasses.replace(
+            self, elements=self.elements[keep], expected=self.expected[keep], got=self.got[keep]
+        )
+
+    def values_in(self, memory: Memory) -> NDArray[Any]:
+        return self.field.numbers(gather(memory.contents, self.name, self.elements))
+
+    def distance(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """From the original's values; NaN where either is no finite float, so that no bound holds."""
+        if not self.field.is_floating:
+            return np.full(len(self), np.nan)
+        with np.errstate(invalid="ignore", over="ignore"):
+            distance = np.abs(np.subtract(values, self.expected, dtype=np.float64))
+        return np.where(np.isfinite(distance), distance, np.nan)
+
+
+def beyond_own_rounding(baseline: Baseline, suspects: Suspects) -> Suspects:
+    """The cheap test, which needs no further run and settles all but the elements with cancellation."""
+    return suspects.where(~(suspects.distance(suspects.got) <= _allowance(baseline, suspects)))
+
+
+def unexplained(baseline: Baseline, groups: list[Suspects]) -> Suspects | None:
+    """Of what the cheap test left, the first group that nudging the inputs does not explain either."""
+    for group in groups:
+        gross = group.where(_is_gross(baseline, group))
+        if not baseline.rounding(group.name).scatter:
+            return group
+        if len(gross) > 1 + baseline.outputs(group.name).count // _OUTPUTS_PER_TIE:
+            return gross
+    for scatter in sorted({baseline.rounding(group.name).scatter for group in groups}):
+        alike = [group for group in groups if baseline.rounding(group.name).scatter == scatter]
+        for group in _beyond_nudges(baseline, alike, scatter):
+            if left := _beyond_drift(baseline, group):
+                return left
+    return None
+
+
+def _allowance(baseline: Baseline, suspects: Suspects) -> NDArray[np.float64]:
+    rounding, field = baseline.rounding(suspects.name), suspects.field
+    if not rounding.scatter or not field.is_floating:
+        return np.zeros(len(suspects))
+    magnitude = np.abs(suspects.expected, dtype=np.float64)
+    scale = magnitude
+    if rounding.converts_integers or not baseline.nudger.moves_everything:
+        # Terms that cannot be nudged may cancel unseen, so the buffer's usual size stands in for theirs.
+        scale = np.maximum(magnitude, baseline.outputs(suspects.name).typical(field))
+    return rounding.scatter * scale + field.epsilon * magnitude + field.underflow
+
+
+def _is_gross(baseline: Baseline, suspects: Suspects) -> NDArray[np.bool_]:
+    """Differences that only a near tie in a comparison can excuse, and near ties are rare."""
+    if not suspects.field.is_floating:
+        return np.ones(len(suspects), bool)
+    scale = np.maximum(np.abs(suspects.expected), baseline.outputs(suspects.name).typical(suspects.field))
+    return ~(suspects.distance(suspects.got) <= _GROSS * scale.astype(np.float64))
+
+
+def _beyond_nudges(baseline: Baseline, groups: list[Suspects], scatter: float) -> list[Suspects]:
+    size = max(scatter, baseline.nudger.finest)
+    for key in range(_NUDGED_RUNS):
+        memory = baseline.rerun(baseline.nudger.nudged(size, key))
+        if memory is None:
+            break
+        before = sum(map(len, groups))
+        groups = [left for group in groups if (left := _beyond(baseline, group, memory, scatter / size))]
+        del memory  # before the next is made
+        if not groups or sum(map(len, groups)) == before >= _HOPELESS:
+            break
+    return groups
+
+
+def _beyond(baseline: Baseline, suspects: Suspects, nudged: Memory, gain: float) -> Suspects:
+    """An integer, a NaN or an infinity must be the very value that the original gives on nudged inputs."""
+    values = suspects.values_in(nudged)
+    is_same = (values == suspects.got) | ((values != values) & (suspects.got != suspects.got))
+    bound = _allowance(baseline, suspects) + gain * suspects.distance(values)
+    return suspects.where(~((is_same & (gain == 1)) | (suspects.distance(suspects.got) <= bound)))
+
+
+def _beyond_drift(baseline: Baseline, suspects: Suspects) -> Suspects:
+    """In a long sum of terms of one sign, roundings can all go one way, and no nudge shows that.
+
+    Such a sum is many times the spread that a coarse nudge gives it, and the square of that ratio counts its
+    terms. In a signed sum the ratio is near 1, and nothing is added to the tolerance.
+    """
+    rounding = baseline.rounding(suspects.name)
+    magnitude = np.abs(suspects.expected, dtype=np.float64)
+    error = suspects.distance(suspects.got)
+    could_drift = error <= rounding.drift * magnitude
+    if not could_drift.all():
+        return suspects.where(~could_drift)
+    memory = baseline.rerun(baseline.nudger.nudged(_COARSE_NUDGE, 0, scalars=False))
+    if memory is None:
+        return suspects
+    spread = suspects.distance(suspects.values_in(memory)) / _COARSE_NUDGE
+    return suspects.where(~(error * spread**2 <= rounding.unit * magnitude**3))

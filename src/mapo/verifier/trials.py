@@ -1,0 +1,134 @@
+"""Runs trials whole, on the original and on anything that can stand in for it, and keeps the record."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.errors import InputError, UndecidedError
+from mapo.verifier.baseline import Baseline
+from mapo.verifier.comparison import Mismatch, compare
+from mapo.verifier.execution import Execution, Runner
+from mapo.verifier.inputs import Inputs, Plan
+from mapo.verifier.reference import Reference, describe
+from mapo.verifier.verdict import Trial, TrialResult, Verdict
+
+_FAULT_VERBS = {
+    "race": "races",
+    "out-of-bounds": "goes out of bounds",
+    "misaligned": "makes a misaligned access",
+    "barrier": "misuses a barrier",
+    "uninitialized": "reads shared memory that it has not written",
+    "trap": "traps",
+}
+# A tiled kernel does whole tiles of work on the smallest input, so its budget has a large fixed part.
+_CANDIDATE_WORK = 40_000_000
+_CANDIDATE_WORK_FACTOR = 8
+
+
+class Trials:
+    def __init__(self, reference: Reference, run_candidate: Runner, *, exact: bool) -> None:
+        self.reference = reference
+        self.exact = exact
+        self.record: list[Trial] = []
+        self.work = 0
+        self.covered: NDArray[np.bool_] | bool = False
+        """The candidate's instructions that ran in a whole trial that passed."""
+        self._run_candidate = run_candidate
+        self._saw_numbers = False
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.record) and self.record[-1].result == "failed"
+
+    def run_all(self, plans: Iterable[Plan], *, each: int, until: int) -> None:
+        """Stops at a failure, or once the work of all trials has reached `until`."""
+        for plan in plans:
+            if self.failed or self.work >= until:
+                return
+            baseline = self.reference.baseline(plan, each)
+            if isinstance(baseline, str):
+                self.record.append(Trial(plan.purpose, plan.scalars, plan.seed, "dropped", baseline))
+                self.work += each if baseline.endswith("too long") else 0
+            else:
+                self.run(plan, baseline, self._run_candidate)
+
+    def run(self, plan: Plan, baseline: Baseline, run_candidate: Runner) -> None:
+        changed = [
+            outputs for name in baseline.execution.buffers if (outputs := baseline.outputs(name)).count
+        ]
+        # At sizes that leave the original nothing to do, it touches nothing, which says nothing about lengths.
+        inputs = baseline.bounded_inputs() if changed else baseline.inputs
+        budget = _CANDIDATE_WORK + _CANDIDATE_WORK_FACTOR * baseline.execution.work
+        try:
+            execution = run_candidate(inputs, budget)
+        except InputError as error:
+            self.fail(plan, baseline.inputs, f"the candidate cannot be launched ({error.message})")
+            return
+        self.work += baseline.execution.work + execution.work
+        mismatch = self.misconduct(baseline.inputs, execution) or compare(
+            baseline, execution, exact=self.exact
+        )
+        if mismatch is None:
+            self.covered |= execution.executed > 0
+            self._saw_numbers |= any(outputs.has_numbers for outputs in changed)
+            count = sum(outputs.count for outputs in changed)
+            self.note(
+                plan, baseline.inputs, "passed", f"{count:,} changed elements agree, and the rest is intact"
+            )
+        elif plan.is_extreme and mismatch.original_overflowed:
+            self.note(plan, baseline.inputs, "dropped", "the original's result is not finite")
+        elif plan.seed and (race := self.reference.race_in(baseline)):
+            self.note(plan, baseline.inputs, "dropped", f"the original races ({describe(race)})")
+        else:
+            self.fail(plan, baseline.inputs, mismatch.description)
+
+    def misconduct(self, inputs: Inputs, execution: Execution) -> Mismatch | None:
+        """What the candidate did wrong, whatever its results."""
+        for fault in self.reference.faults_that_count(execution.faults):
+            description = f"the candidate {_FAULT_VERBS[fault.kind]} at {describe(fault)}"
+            if fault.kind == "out-of-bounds" and any(
+                one.length is None for one in inputs.launch.buffers.values()
+            ):
+                description += "; a buffer of no stated length ends where the original's accesses do"
+            return Mismatch(description)
+        if not execution.finished:
+            return Mismatch(f"the candidate has not finished after {execution.work:,} warp instructions")
+        return None
+
+    def fail(self, plan: Plan, inputs: Inputs, detail: str, *, whole: bool = True) -> None:
+        self.note(plan, inputs, "failed", detail, whole=whole)
+
+    def note(
+        self, plan: Plan, inputs: Inputs, result: TrialResult, detail: str, *, whole: bool = True
+    ) -> None:
+        self.record.append(Trial(plan.purpose, inputs.scalars, plan.seed, result, detail, whole))
+
+    def verdict(self) -> Verdict:
+        """Raises UndecidedError where the trials that passed show nothing."""
+        if self.failed:
+            return Verdict(False, _counter_example(self.record[-1]), tuple(self.record))
+        location = self.reference.original.kernel.location
+        passed = [trial for trial in self.record if trial.result == "passed"]
+        if not any(trial.whole for trial in passed):
+            cause = next((f" ({trial.detail})" for trial in self.record if trial.result == "dropped"), "")
+            message = f"no trial could run in full{cause}; give smaller sizes, or a grid in terms of them"
+            raise UndecidedError(message, location)
+        if not self._saw_numbers:
+            message = "the original wrote no finite result in any trial, so there is nothing to compare"
+            raise UndecidedError(f"{message}; give its inputs a fill or real data with --arg", location)
+        closeness = "bit for bit" if self.exact else "to within rounding"
+        sampled = "" if all(trial.whole for trial in passed) else ", the largest on a sample of its blocks"
+        reason = f"the results agree {closeness} in {len(passed)} trial{'s' * (len(passed) > 1)}{sampled}"
+        return Verdict(True, reason, tuple(self.record))
+
+
+def _counter_example(trial: Trial) -> str:
+    scalars = (
+        f"{name}={value:.9g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in trial.scalars.items()
+    )
+    setting = (
+        f"with {' '.join(scalars)} ({trial.purpose})" if trial.scalars else f"in the trial of {trial.purpose}"
+    )
+    return f"{setting}, {trial.detail}"

@@ -1,0 +1,85 @@
+"""Do two kernels compute the same thing?"""
+
+from mapo.errors import UndecidedError
+from mapo.kernel import Kernel
+from mapo.verifier.execution import Runner
+from mapo.verifier.inputs import Plan
+from mapo.verifier.pairing import candidate_sizes, pair
+from mapo.verifier.reference import GIVEN, Reference
+from mapo.verifier.sizes import free_integers
+from mapo.verifier.timed import TimedTrial
+from mapo.verifier.trials import Trials
+from mapo.verifier.verdict import Verdict
+
+# Budgets count warp instructions, not time, so that a verdict is the same on every machine.
+_WORK_PER_SECOND = 25_000_000
+_DEFAULT_SECONDS = 20
+_RESIZED_SHARE = 0.3
+_TRIAL_SHARE = 0.05
+
+
+def verify_kernels(
+    original: Kernel, candidate: Kernel, *, exact: bool = False, seconds: float = _DEFAULT_SECONDS
+) -> Verdict:
+    """With `exact`, floats must match bit for bit.
+
+    Raises KernelFaultError if the original races or faults, InputError if the parameters differ, and
+    UndecidedError where too little could be run.
+    """
+    reference = Reference.of(original)
+    subject = pair(original, candidate)
+    budget = int(seconds * _WORK_PER_SECOND)
+    trials = _resized_trials(reference, subject.run, exact, budget)
+    for plan in _timed_plans(reference, candidate):
+        if not trials.failed:
+            TimedTrial(trials, subject, plan, budget).run()
+    return _conclude(trials, budget)
+
+
+def verify_resized(original: Kernel, run_candidate: Runner, *, exact: bool = False) -> Verdict:
+    """For a candidate that is not one launch. The original's own sizes are a trial only if they are small."""
+    reference, budget = Reference.of(original), _DEFAULT_SECONDS * _WORK_PER_SECOND
+    trials = _resized_trials(reference, run_candidate, exact, budget)
+    trials.run_all([GIVEN], each=int(_TRIAL_SHARE * budget), until=budget)
+    return _conclude(trials, budget)
+
+
+def screen(original: Kernel, candidate: Kernel) -> Verdict:
+    """A few tiny trials. They reject most wrong candidates, and a pass means no more than that."""
+    reference, budget = Reference.of(original), _DEFAULT_SECONDS * _WORK_PER_SECOND
+    trials = Trials(reference, pair(original, candidate).run, exact=False)
+    each = int(_TRIAL_SHARE * budget)
+    trials.run_all(reference.planner.screening(), each=each, until=each)
+    return trials.verdict() if trials.failed else Verdict(True, "no tiny trial failed", tuple(trials.record))
+
+
+def require_sound(original: Kernel) -> None:
+    """Raises KernelFaultError if it races or faults: there is then nothing to be equivalent to."""
+    Reference.of(original).require_sound()
+
+
+def _resized_trials(reference: Reference, run_candidate: Runner, exact: bool, budget: int) -> Trials:
+    reference.require_sound()
+    trials = Trials(reference, run_candidate, exact=exact)
+    plans = reference.planner.resized()
+    trials.run_all(plans, each=int(_TRIAL_SHARE * budget), until=int(_RESIZED_SHARE * budget))
+    return trials
+
+
+def _timed_plans(reference: Reference, candidate: Kernel) -> list[Plan]:
+    """A candidate whose own options give other sizes would be timed at those."""
+    original = reference.original.kernel
+    given = free_integers(original, reference.given)
+    sizes = given | candidate_sizes(original, candidate, given)
+    return [GIVEN] if sizes == given else [GIVEN, Plan("the candidate's sizes", sizes)]
+
+
+def _conclude(trials: Trials, budget: int) -> Verdict:
+    reference = trials.reference
+    plan = reference.planner.many_blocks() if trials.failed else None
+    if plan and reference.depends_on_block_order(plan, int(_TRIAL_SHARE * budget)):
+        message = (
+            "the original's result depends on the order of its atomics, so it has no one result to match"
+        )
+        raise UndecidedError(message, reference.original.kernel.location)
+    return trials.verdict()
