@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mapo.analysis import Analysis as Analysis
+    from mapo.analysis.scoring import Score as Score
+    from mapo.analysis.sweep import Exploration as Exploration
     from mapo.api import *  # noqa: F403
     from mapo.emulator import Check as Check
     from mapo.emulator import KernelFaultError as KernelFaultError
@@ -18,8 +20,10 @@ if TYPE_CHECKING:
     from mapo.verifier import Verdict as Verdict
 
 _EXPORTS = {
-    "api": ("analyze", "check", "load", "optimize", "run", "verify"),
+    "api": ("analyze", "check", "explore", "load", "optimize", "run", "score", "verify"),
     "analysis": ("Analysis",),
+    "analysis.scoring": ("Score",),
+    "analysis.sweep": ("Exploration",),
     "emulator": ("Check", "KernelFaultError", "Run"),
     "errors": ("InputError", "MapoError", "UndecidedError", "UnsupportedError"),
     "kernel": ("Kernel",),

@@ -20,6 +20,8 @@ from mapo.kernel import Data, Kernel, LaunchOptions, SourceFile, parse_options, 
 
 if TYPE_CHECKING:
     from mapo.analysis import Analysis
+    from mapo.analysis.scoring import Score
+    from mapo.analysis.sweep import Exploration
     from mapo.emulator import Check, Run
     from mapo.search import Optimization, Progress
     from mapo.verifier import Verdict
@@ -141,6 +143,65 @@ def run(kernel: Kernel, *, output: PathLike | None = None, seed: int = 0) -> Run
 def _inputs(kernel: Kernel, recipe: PathLike | None = None) -> list[Path]:
     data = [argument.path for argument in kernel.options.args.values() if isinstance(argument, Data)]
     return [Path(path) for path in (kernel.source.path, kernel.options.included_by, recipe, *data) if path]
+
+
+def score(
+    table: PathLike,
+    *,
+    plot: PathLike | None = None,
+    cache_model: Literal["drda", "hlrda"] = "drda",
+    progress: Progress | None = None,
+) -> Score:
+    """Predictions against a table of measurements, on all cores. `plot` is a .png, .svg or .pdf to save."""
+    from mapo.analysis.scoring import predict_row, score_rows
+    from mapo.analysis.table import read_table
+    from mapo.report.plots import require_plottable
+    from mapo.report.score import plot_score
+    from mapo.search.workers import local_workers
+
+    rows = read_table(Path(table))
+    if plot is not None:
+        require_plottable(Path(plot), inputs=[Path(table)])
+    results = []
+    with local_workers() as workers:
+        for done, task in enumerate([workers.submit(predict_row, row, cache_model) for row in rows]):
+            if progress:
+                progress(f"Predicting: row {done + 1} of {len(rows)}", done / len(rows))
+            results.append(task.result())
+    result = score_rows(results)
+    if not result.rows:
+        raise InputError(f"no row could be analysed; the first: {result.skipped[0].reason}", rows[0].location)
+    if plot is not None:
+        plot_score(result, Path(plot))
+    return result
+
+
+def explore(
+    kernel: Kernel,
+    settings: Mapping[str, Sequence[float | str]],
+    *,
+    output: PathLike | None = None,
+    plot: PathLike | None = None,
+    progress: Progress | None = None,
+) -> Exploration:
+    """The kernel on every combination of GPU figures, as in `{"l1.size": ["32K", "64K"]}`.
+
+    `output` is a CSV file to save, and `plot` a .png, .svg or .pdf.
+    """
+    from mapo.analysis.sweep import sweep_designs
+    from mapo.report.explore import plot_exploration, write_exploration
+    from mapo.report.plots import require_plottable
+
+    if output is not None:
+        require_writable(Path(output), inputs=[kernel.source.path])
+    if plot is not None:
+        require_plottable(Path(plot), inputs=[kernel.source.path])
+    result = sweep_designs(kernel, settings, progress)
+    if output is not None:
+        write_exploration(result, Path(output))
+    if plot is not None:
+        plot_exploration(result, Path(plot))
+    return result
 
 
 def _option_text(value: Any) -> str:

@@ -72,6 +72,10 @@ def test_a_bad_table_is_refused_with_its_line(read, text, message):
         read(text)
 
 
+def test_reference_rows_of_a_campaign_are_left_out(read):
+    assert len(read("variant,source,time_us\ndevice-copy,,4\noriginal,k.cu,5")) == 1
+
+
 def test_a_newer_format_is_refused(read):
     with pytest.raises(UnsupportedError, match="upgrade Mapo"):
         read("format,source,time_us\n2,k.cu,5")

@@ -62,9 +62,14 @@ class _Row:
     location: Location
     cells: Mapping[str, str]
 
+    @property
+    def is_reference(self) -> bool:
+        """`mapo measure` also times what is no kernel of the user's, such as a device copy."""
+        return bool(self.cells.get("variant")) and not self.cells.get("source")
+
 
 def read_table(path: Path) -> tuple[Measurement, ...]:
-    rows = list(_rows(path))
+    rows = [row for row in _rows(path) if not row.is_reference]
     if not rows:
         raise InputError("the table has no rows below its header", Location(str(path)))
     mark = _decimal_mark(rows)

@@ -10,9 +10,11 @@ import typer
 
 from mapo.cli.analyze import analyze
 from mapo.cli.check import check
+from mapo.cli.explore import explore
 from mapo.cli.gpus import gpus
 from mapo.cli.optimize import optimize
 from mapo.cli.run import run
+from mapo.cli.score import score
 from mapo.cli.verify import verify
 from mapo.errors import MapoError
 
@@ -28,6 +30,8 @@ app.command()(optimize)
 app.command()(verify)
 app.command()(check)
 app.command()(run)
+app.command()(score)
+app.command()(explore)
 app.command()(gpus)
 
 

@@ -43,7 +43,10 @@ _RANGES: dict[str, tuple[float, float]] = {
     "l2.partitions": (1, 8),
     "l2.slices": (1, 4096),
     "rates.schedulers": (1, 64),
+    "fit.latency_overlap": (1, 100),
+    "fit.unit_overlap": (1, 100),
     "fit.dram_efficiency": (0.01, 1),
+    "fit.dram_turnaround": (0, 0.9),
 }
 _RELATIONS: dict[str, Callable[[Gpu], bool]] = {
     "limits.block_dims and limits.grid_dims need three numbers each": lambda gpu: (
@@ -96,7 +99,7 @@ def parse_figure(name: str, value: object) -> Figure:
     if FIGURE_TYPES[name] is int:
         return _whole_number(name, value)
     if not isinstance(value, list | tuple) or not value:
-        raise InputError(f"{name} must be a list of whole numbers, not {value!r}")
+        raise InputError(f"{name} must be a list of whole numbers in a GPU file, not {value!r}")
     return tuple(_whole_number(name, item) for item in value)
 
 

@@ -42,12 +42,12 @@ def list_gpus() -> tuple[Gpu, ...]:
     return tuple(sorted(map(_known_gpu, _names_in(_CARDS)), key=lambda gpu: (gpu.arch, gpu.name)))
 
 
-def format_gpu(gpu: Gpu) -> str:
-    """A file that `load_gpu` reads back. It leaves out what the architecture already says."""
+def format_gpu(gpu: Gpu, *, whole: bool = False) -> str:
+    """A file that `load_gpu` reads back. Unless `whole`, it leaves out what the architecture says."""
     base = _architecture(gpu.arch)
     groups: dict[str, list[str]] = {}
     for name, value in figures_of(gpu).items():
-        if (value, gpu.sources[name]) != (base.figures.get(name), base.sources.get(name)):
+        if whole or (value, gpu.sources[name]) != (base.figures.get(name), base.sources.get(name)):
             written = list(value) if isinstance(value, tuple) else value
             groups.setdefault(gpu.sources[name], []).append(f"{name} = {written}\n")
     labels = {"name": gpu.name, "title": gpu.title, "arch": gpu.arch, "checked": gpu.checked}

@@ -32,6 +32,8 @@ class L1:
     latency: float
     shared_latency: float
     request_cycles: float  # between two warps' requests to the load/store unit, at best
+    wavefront_cycles: float  # to pass 128 bytes through the banks
+    atomic_cycles: float  # between two atomics on one word of shared memory
     fill_bytes_per_cycle: float  # from L2 into one SM
 
 
@@ -46,6 +48,7 @@ class L2:
     latency: float
     far_latency: float  # of a hit in another partition
     bytes_per_cycle: float  # sustained reads, all slices together
+    atomic_cycles: float  # between two atomics on one sector
 
 
 @dataclass(frozen=True)
@@ -72,8 +75,15 @@ class Fit:
     """The time model's fitted constants. They belong to an architecture; docs/timing.md explains each."""
 
     launch_us: float
-    block_cycles: float
-    dram_efficiency: float
+    block_cycles: float  # between the starts of two blocks, anywhere on the chip
+    block_latency: float  # from one block's end until the next one runs in its place
+    latency_overlap: float  # powers of a soft maximum: 1 adds two times, and a large one takes the longer
+    unit_overlap: float
+    l2_write_line_cycles: float  # of one slice
+    l2_write_sector_cycles: float
+    dram_efficiency: float  # the share of the pins' bandwidth that pure reads or pure writes reach
+    dram_turnaround: float  # the share of that lost at an even mix
+    dram_burst_sectors: float  # what a lone piece of a line costs at least
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mapo.atomic_write import open_atomically
+from mapo.atomic_write import open_atomically, require_writable
 from mapo.errors import InputError, Location
 
 if TYPE_CHECKING:
@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 _FORMATS = (".png", ".svg", ".pdf")
 
 
-def plot_format(path: Path) -> str:
+def require_plottable(path: Path, inputs: Iterable[Path]) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise InputError(f"a plot's name must end in {', '.join(_FORMATS)}", Location(str(path)))
-    return path.suffix.lower().removeprefix(".")
+    require_writable(path, inputs)
 
 
 @contextlib.contextmanager
@@ -32,4 +32,4 @@ def plotting(path: Path, size_inches: tuple[float, float]) -> Iterator[Figure]:
         figure = Figure(figsize=size_inches, layout="constrained")
         yield figure
         with open_atomically(path) as stream:
-            figure.savefig(stream, format=plot_format(path), dpi=150)
+            figure.savefig(stream, format=path.suffix.lower().removeprefix("."), dpi=150)

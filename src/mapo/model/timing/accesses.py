@@ -1,0 +1,84 @@
+"""The launch's memory traffic by SASS instruction, with what only SASS shows: spills and merged atomics."""
+
+import dataclasses
+from collections import defaultdict
+from dataclasses import dataclass
+
+from mapo.gpus import WARP_SIZE, Gpu
+from mapo.model.timing.workload import Workload
+from mapo.model.traffic import LINE_BYTES, SECTOR_BYTES, SiteTraffic
+
+ACCESS_OPCODES = frozenset(
+    {"LD", "LDG", "LDS", "LDL", "LDC", "LDSM", "LDGSTS", "ST", "STG", "STS", "STL"}
+    | {"ATOM", "ATOMG", "ATOMS", "RED", "REDG"}
+)
+_SPILLS = {"LDL": "load", "STL": "store"}
+# With these, ptxas or the hardware sums a warp's operands first, so that lanes on one address do not queue.
+_COMBINING = frozenset({"POPC", "UPOPC", "REDUX"})
+
+
+@dataclass(frozen=True)
+class Access:
+    traffic: SiteTraffic
+    instructions: tuple[int, ...]  # the copies that ptxas made; none where it merged the access into another
+    retries: bool = False  # an atomic that is a compare-and-swap loop
+
+
+def machine_accesses(gpu: Gpu, workload: Workload) -> list[Access]:
+    instructions = workload.sass.instructions
+    by_site: dict[int | None, list[int]] = defaultdict(list)
+    for index in workload.sass_counts.nonzero()[0].tolist():
+        by_site[instructions[index].site].append(index)
+    accesses = [
+        _traced(workload, site, by_site[site.site]) for site in workload.traffic.sites if site.requests
+    ]
+    traced = {site.site for site in workload.traffic.sites if site.space == "local"}
+    spills = (
+        _spill(gpu, workload, index)
+        for site, indices in by_site.items()
+        for index in indices
+        if instructions[index].opcode in _SPILLS and site not in traced
+    )
+    return [*accesses, *spills]
+
+
+def _traced(workload: Workload, site: SiteTraffic, indices: list[int]) -> Access:
+    instructions = workload.sass.instructions
+    opcodes = ACCESS_OPCODES if site.space == "local" else ACCESS_OPCODES - _SPILLS.keys()
+    own = tuple(index for index in indices if instructions[index].opcode in opcodes)
+    if site.op != "atomic":
+        return Access(site, own)
+    words = {
+        word for index in indices for word in (instructions[index].opcode, *instructions[index].modifiers)
+    }
+    if words & _COMBINING:
+        site = dataclasses.replace(site, atomic_conflicts=0.0)
+    return Access(site, own, retries="SPIN" in words)
+
+
+def _spill(gpu: Gpu, workload: Workload, index: int) -> Access:
+    """Spills are coalesced, and miss a cache by the share of the resident stacks that it cannot hold."""
+    instruction, requests = workload.sass.instructions[index], float(workload.sass_counts[index])
+    op = _SPILLS[instruction.opcode]
+    stacks = max(workload.local_bytes, 1) * WARP_SIZE * workload.occupancy.warps_per_sm
+    past_l1 = 1.0 if op == "store" else max(0.0, 1 - workload.occupancy.l1_bytes / stacks)
+    past_l2 = min(past_l1, max(0.0, 1 - gpu.l2.size / (stacks * gpu.sms)))
+    lines = requests * instruction.access_bytes * WARP_SIZE / LINE_BYTES
+    sectors = lines * LINE_BYTES / SECTOR_BYTES
+    traffic = SiteTraffic(
+        site=-1,
+        array="",
+        space="local",
+        op=op,
+        width=instruction.access_bytes,
+        requests=requests,
+        l1_cycles=lines,
+        l2_sectors=past_l1 * sectors,
+        l2_requests=past_l1 * lines,
+        dram_read_sectors=past_l2 * sectors * (op == "load"),
+        dram_write_sectors=past_l2 * sectors * (op == "store"),
+        dram_lines=past_l2 * lines,
+        waits_for_l2=past_l1 - past_l2,
+        waits_for_dram=past_l2,
+    )
+    return Access(traffic, (index,))

@@ -1,0 +1,151 @@
+"""How long a warp takes with the SM to itself: a walk through the SASS, with the hardware's scoreboards.
+
+Loads are in flight together exactly where ptxas put them so. Each load has a chance of waiting for L2 or
+DRAM, and a group waits for its slowest, so the walk carries many draws side by side and averages them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.compiler import SassInstruction
+from mapo.gpus import Gpu
+from mapo.model.timing.accesses import Access
+from mapo.model.timing.critical_path import loop_entries, slowest_warp_runs
+from mapo.model.timing.demand import l1_cycles, pipe_cycles
+from mapo.model.timing.workload import Workload
+
+_DRAWS = 64
+_SCOREBOARDS = 6
+_PIPE_LATENCY = 20.0  # of special functions, conversions, shuffles and special registers
+_OPERAND_LATENCY = 10.0  # until a store has read its registers
+_BRANCH_CYCLES = 12.0  # to fetch from a new address
+_BARRIER_CYCLES = 25.0
+_EXTRA_STALL = {"BRA": _BRANCH_CYCLES, "CALL": _BRANCH_CYCLES, "RET": _BRANCH_CYCLES, "BAR": _BARRIER_CYCLES}
+
+Cycles = NDArray[np.float64]  # one for each draw
+
+
+def _stratified_draws(rows: int) -> NDArray[np.float64]:
+    generator = np.random.default_rng(0)
+    ranks = generator.permuted(np.tile(np.arange(_DRAWS), (rows, 1)), axis=1)
+    return (ranks + generator.random((rows, 1))) / _DRAWS
+
+
+_CHANCES = _stratified_draws(251)
+
+
+@dataclass
+class _Warp:
+    now: Cycles
+    clear_at: list[Cycles]  # by scoreboard
+
+    def copy(self) -> "_Warp":
+        return _Warp(self.now, list(self.clear_at))
+
+
+def stall_cycles(
+    gpu: Gpu, workload: Workload, accesses: Sequence[Access], blocks: float, clock_mhz: float
+) -> NDArray[np.float64]:
+    """By SASS instruction, the cycles that the slowest warp of one thread block spends there."""
+    flow = workload.sass.flow
+    walk = _Walk(gpu, workload, _access_latencies(gpu, accesses, clock_mhz))
+    entries, runs = loop_entries(workload), slowest_warp_runs(workload, blocks)
+    counts = [workload.sass_counts[block.start] for block in flow.blocks]
+    order = [block for block, count in enumerate(counts) if count]
+    innermost = {
+        max(body): (loop, body)
+        for loop in flow.loops
+        if len(loop.blocks & entries.keys()) == 1
+        and (body := [block for block in order if block in loop.blocks])
+    }
+    # A block that most warps skip must not take the wait for a load away from the code after it.
+    is_rare = {
+        block: 2 * counts[block] < entries.get(following, counts[following])
+        for block, following in zip(order, [*order[1:], *order[-1:]], strict=True)
+    }
+    stalls = np.zeros(len(workload.sass.instructions))
+
+    def visit(block: int, share: float) -> None:
+        span = slice(flow.blocks[block].start, flow.blocks[block].stop)
+        stalls[span] += share * (runs[block] * walk.through(span, is_rare[block]) - stalls[span])
+
+    for block in order:
+        visit(block, 1)
+        if block in innermost:  # later trips find loads from the trip before in flight
+            loop, body = innermost[block]
+            for again in body:
+                visit(again, 1 - entries[loop.header] / (counts[loop.header] or np.inf))
+    return stalls
+
+
+class _Walk:
+    def __init__(self, gpu: Gpu, workload: Workload, latencies: dict[int, Cycles | float]) -> None:
+        self.gpu, self.instructions, self.latencies = gpu, workload.sass.instructions, latencies
+        start = np.zeros(_DRAWS)
+        self.warp = _Warp(start, [start] * _SCOREBOARDS)
+
+    def through(self, span: slice, forget: bool) -> NDArray[np.float64]:
+        """The mean cycles from each instruction's turn to the next one's."""
+        warp = self.warp.copy() if forget else self.warp
+        stalls, issued = [], 0.0  # `issued` is not yet in `warp.now`: most instructions need no array
+        for index, instruction in enumerate(self.instructions[span], span.start):
+            waited = 0.0
+            if instruction.wait_mask:
+                waited, issued = self._wait(warp, instruction.wait_mask, issued), 0.0
+            for board, latency in self._raised(index, instruction):
+                warp.clear_at[board] = np.maximum(warp.clear_at[board], warp.now + (issued + latency))
+            stall = max(instruction.stall, 1) + _EXTRA_STALL.get(instruction.opcode, 0)
+            issued += stall
+            stalls.append(waited + stall)
+        warp.now = warp.now + issued
+        return np.array(stalls)
+
+    def _wait(self, warp: _Warp, mask: int, issued: float) -> float:
+        before = warp.now = warp.now + issued
+        for board in range(_SCOREBOARDS):
+            if mask >> board & 1:
+                warp.now = np.maximum(warp.now, warp.clear_at[board])
+        return float((warp.now - before).sum()) / _DRAWS
+
+    def _raised(self, index: int, instruction: SassInstruction) -> list[tuple[int, Cycles | float]]:
+        raised: list[tuple[int, Cycles | float]] = []
+        if instruction.write_scoreboard is not None:
+            raised.append((instruction.write_scoreboard, self._latency(index, instruction)))
+        if instruction.read_scoreboard is not None:
+            raised.append((instruction.read_scoreboard, _OPERAND_LATENCY))
+        return raised
+
+    def _latency(self, index: int, instruction: SassInstruction) -> Cycles | float:
+        if index in self.latencies:
+            return self.latencies[index]
+        pipe = pipe_cycles(self.gpu, instruction.opcode, instruction.modifiers)
+        return _PIPE_LATENCY + (2 * pipe[1] if pipe else 0)
+
+
+def _access_latencies(gpu: Gpu, accesses: Sequence[Access], clock_mhz: float) -> dict[int, Cycles | float]:
+    # What lies beyond L2 takes the same time at any SM clock, and so other cycles.
+    dram = gpu.l2.latency + (gpu.dram.latency - gpu.l2.latency) * clock_mhz / gpu.clock_mhz
+    busiest_last = sorted(accesses, key=lambda access: access.traffic.requests)
+    return {
+        index: _draw_latency(gpu, access, dram, _CHANCES[(access.traffic.site + 97 * copy) % len(_CHANCES)])
+        for access in busiest_last
+        for copy, index in enumerate(access.instructions)
+    }
+
+
+def _draw_latency(gpu: Gpu, access: Access, dram: float, chances: Cycles) -> Cycles | float:
+    site = access.traffic
+    service = l1_cycles(gpu, access) / site.requests
+    if access.retries:
+        return service + gpu.l1.shared_latency * (1 + 2 * site.atomic_conflicts / site.requests)
+    if site.space in ("shared", "constant"):
+        return service + gpu.l1.shared_latency
+    l2_hits = site.l2_sectors - site.dram_read_sectors
+    far_share = min(max(site.l2_misses - site.dram_read_sectors, 0) / max(l2_hits, 1), 1)
+    l2 = gpu.l2.latency + far_share * (gpu.l2.far_latency - gpu.l2.latency)
+    nearest = l2 if site.op == "atomic" else gpu.l1.latency
+    beyond_l1 = np.where(chances < site.waits_for_dram, dram, l2)
+    return service + np.where(chances < site.waits_for_dram + site.waits_for_l2, beyond_l1, nearest)

@@ -1,0 +1,131 @@
+"""From busy cycles and stalls to a kernel's time. docs/timing.md gives the reasoning.
+
+Barriers cut a block's life into phases that cannot overlap. Other blocks on the SM fill the gaps, until
+one unit is busy all the time. The launch ends with the busiest SM's last wave.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.gpus import Gpu
+from mapo.model.timing.accesses import machine_accesses
+from mapo.model.timing.demand import CHIP_UNITS, UNITS, hottest_atomic_cycles, unit_cycles
+from mapo.model.timing.latency import stall_cycles
+from mapo.model.timing.workload import Workload
+
+LIMITERS = {
+    "dram": "DRAM bandwidth",
+    "l2": "L2 bandwidth",
+    "crossbar": "the link between an SM and L2",
+    "l1": "L1 and shared-memory bandwidth",
+    "latency": "latency, with too few requests in flight",
+    "atomics": "atomics queueing at one address",
+    "issue": "instruction issue",
+    "fp16": "FP16 arithmetic",
+    "fp32": "FP32 arithmetic",
+    "fp64": "FP64 arithmetic",
+    "integer": "integer arithmetic",
+    "multiply": "integer multiplication",
+    "special": "special functions and conversions",
+    "blocks": "the rate at which blocks start",
+    "launch": "launch overhead",
+}
+
+# Measured over predicted time, 10th and 90th percentile, for kernels left out of the fit (docs/accuracy.md).
+_ERROR_BAND = (0.8, 1.3)
+
+
+@dataclass(frozen=True)
+class Timing:
+    time_us: float
+    limiter: str  # the key of the largest term
+    terms_us: Mapping[str, float]  # by the keys of LIMITERS: what each would take if nothing else did
+    band_us: tuple[float, float]
+    floor_us: float  # the roofline: this data and this arithmetic at the GPU's peak rates
+
+
+def predict_time(gpu: Gpu, workload: Workload, clock_mhz: float | None = None) -> Timing:
+    clock_mhz = clock_mhz or gpu.clock_mhz
+    blocks, longest = _typical_blocks(workload)
+    on_busiest_sm = math.ceil(blocks / gpu.sms)
+    accesses = machine_accesses(gpu, workload)
+    phases = _phase_starts(workload)
+    launch_busy = np.add.reduceat(unit_cycles(gpu, workload, accesses, clock_mhz), phases)
+    # While the busiest SM runs one block, the shared units serve a block of every other SM too.
+    busy = launch_busy / [on_busiest_sm if unit in CHIP_UNITS else blocks for unit in UNITS]
+    stalls = np.add.reduceat(stall_cycles(gpu, workload, accesses, blocks, clock_mhz), phases)
+    stalls[0] += gpu.fit.block_latency
+
+    waves = _waves(on_busiest_sm, workload.occupancy.blocks_per_sm)
+    alone, bottleneck = _block_cycles(gpu, busy, stalls)
+    in_waves = sum(count * _wave_cycles(gpu, alone, bottleneck, size) for size, count in waves)
+    serial = {
+        "atomics": hottest_atomic_cycles(gpu, workload, accesses),
+        "blocks": workload.blocks * gpu.fit.block_cycles,
+    }
+    cycles = _soft_maximum([max(in_waves, longest * alone), *serial.values()], gpu.fit.unit_overlap)
+    time_us = gpu.fit.launch_us + float(cycles) / clock_mhz
+
+    terms = dict(zip(UNITS, on_busiest_sm * busy.sum(axis=0), strict=True)) | serial
+    terms["latency"] = stalls.sum() * max(sum(count for _, count in waves), longest)
+    terms_us = {name: float(term) / clock_mhz for name, term in terms.items()} | {"launch": gpu.fit.launch_us}
+    floor_us = min(_floor_us(gpu, workload, launch_busy.sum(axis=0), clock_mhz), time_us)
+    low, high = _ERROR_BAND
+    band_us = (max(low * time_us, floor_us), high * time_us)
+    return Timing(time_us, max(terms_us, key=terms_us.__getitem__), terms_us, band_us, floor_us)
+
+
+def _typical_blocks(workload: Workload) -> tuple[float, float]:
+    """The launch as equal blocks of the size that does most of its work: how many, and the longest over one.
+
+    Blocks that leave at the kernel's guard then neither hide latency nor fill a wave.
+    """
+    work, count = np.array(workload.traffic.block_work or [(1.0, workload.blocks)]).T
+    typical = (work * work) @ count / (work @ count)
+    return min(float(work @ count / typical), workload.blocks), float(work.max() / typical)
+
+
+def _phase_starts(workload: Workload) -> list[int]:
+    instructions = workload.sass.instructions[:-1]
+    return [0, *(index + 1 for index, instruction in enumerate(instructions) if instruction.opcode == "BAR")]
+
+
+def _waves(blocks: int, resident: int) -> list[tuple[int, int]]:
+    """(blocks that run together, how many such waves)"""
+    full, rest = divmod(blocks, resident)
+    return [(resident, full), *([(rest, 1)] if rest else [])]
+
+
+def _block_cycles(gpu: Gpu, busy: NDArray[np.float64], stalls: NDArray[np.float64]) -> tuple[float, float]:
+    """One block's cycles with an SM to itself, and what each further block adds once a unit is saturated."""
+    by_phase = [stalls, _soft_maximum(busy.T, gpu.fit.unit_overlap)]
+    alone = _soft_maximum(by_phase, gpu.fit.latency_overlap).sum()
+    return float(alone), float(_soft_maximum(busy.sum(axis=0), gpu.fit.unit_overlap))
+
+
+def _wave_cycles(gpu: Gpu, alone: float, bottleneck: float, blocks: int) -> float:
+    power = gpu.fit.latency_overlap
+    others = bottleneck * blocks * (1 - blocks**-power) ** (1 / power)
+    return float(_soft_maximum([alone, others], power))
+
+
+def _soft_maximum(
+    values: NDArray[np.float64] | Sequence[NDArray[np.float64]] | Sequence[float], power: float
+) -> NDArray[np.float64]:
+    """Along the first axis. A power of 1 is the sum, for no overlap; a large one is the maximum."""
+    array = np.asarray(values, dtype=np.float64)
+    largest = np.maximum(array.max(axis=0), 1e-12)
+    return np.asarray(largest * ((array / largest) ** power).sum(axis=0) ** (1 / power))
+
+
+def _floor_us(gpu: Gpu, workload: Workload, busy: NDArray[np.float64], clock_mhz: float) -> float:
+    traffic = workload.traffic
+    moved = min(traffic.compulsory_bytes, traffic.dram_read_bytes + traffic.dram_write_bytes)
+    arithmetic = max(busy[UNITS.index(unit)] for unit in ("fp16", "fp32", "fp64"))
+    return gpu.fit.launch_us + max(
+        moved / gpu.dram.bandwidth_gbs / 1000, float(arithmetic) / gpu.sms / clock_mhz
+    )

@@ -1,0 +1,21 @@
+"""What the time model knows about a launch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.compiler import Sass
+from mapo.model.occupancy import Occupancy
+from mapo.model.traffic import Traffic
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    blocks: int
+    warps_per_block: int
+    occupancy: Occupancy
+    traffic: Traffic
+    sass: Sass
+    sass_counts: NDArray[np.float64]  # how often warps run each SASS instruction
+    local_bytes: int = 0  # a thread's stack, which holds its spills
