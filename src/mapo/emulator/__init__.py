@@ -1,5 +1,26 @@
 """Runs the compiler's own PTX on the CPU, a warp at a time, and checks every access."""
 
+from mapo.emulator.allocation import Allocation
+from mapo.emulator.decoding import decode
+from mapo.emulator.device import Device
+from mapo.emulator.launches import check_kernel, run_kernel
+from mapo.emulator.machine import Shape
+from mapo.emulator.raw_device import RawDevice
 from mapo.emulator.results import Check, Fault, KernelFaultError, Outcome, Run
+from mapo.emulator.variables import allocate_variables
 
-__all__ = ["Check", "Fault", "KernelFaultError", "Outcome", "Run"]
+__all__ = [
+    "Allocation",
+    "Check",
+    "Device",
+    "Fault",
+    "KernelFaultError",
+    "Outcome",
+    "RawDevice",
+    "Run",
+    "Shape",
+    "allocate_variables",
+    "check_kernel",
+    "decode",
+    "run_kernel",
+]

@@ -1,0 +1,213 @@
+"""Turns each PTX instruction into the entries that carry it out: most into one, some into none or several."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from mapo.compiler import ptx
+from mapo.emulator.decoding.entries import Entry, Request, opposite, temporary
+from mapo.emulator.decoding.symbols import Symbols, call_parts, leaves
+from mapo.emulator.instructions import UnsupportedFormError
+from mapo.emulator.runtime.stamps import Kind
+from mapo.errors import UnsupportedError
+from mapo.trace import MemorySite
+
+LIBRARY_FUNCTIONS = ("vprintf", "__assertfail", "malloc", "free")
+
+_SPACES = ("global", "shared", "local", "const")
+_ORDERED = {"relaxed", "acquire", "release", "acq_rel"}
+_PAST_L1 = {"cg", "cv", "volatile", "mmio", "gpu", "sys"}
+# These steer caches or narrow a scope. Neither changes what a kernel computes here.
+_HINTS = {*_ORDERED, *_PAST_L1, "weak", "cta", "cluster", "ca", "cs", "lu", "wb", "wt", "nc"}
+_NO_EFFECT = ("prefetch", "prefetchu", "pmevent", "griddepcontrol", "applypriority", "discard")
+_ZERO = ptx.Immediate(0)
+
+
+@dataclass(frozen=True)
+class Context:
+    symbols: Symbols
+    function: ptx.Function
+    may_repeat: bool  # in a loop, or in a function that a loop may call
+    rest_of_block: tuple[ptx.Instruction, ...]
+
+
+def lower(line: ptx.Instruction, context: Context) -> list[Entry]:
+    rule = _RULES.get(line.opcode)
+    return list(rule(line, context)) if rule else [Entry(line.opcode, _plain(line.modifiers), line.operands)]
+
+
+def _plain(modifiers: Iterable[str]) -> tuple[str, ...]:
+    words = (word.removesuffix("::cta").removesuffix("::entry").removesuffix("::func") for word in modifiers)
+    return tuple(word for word in words if not word.startswith(("L1::", "L2::")))
+
+
+def _address(operand: ptx.Operand) -> ptx.Address:
+    if not isinstance(operand, ptx.Address):
+        raise UnsupportedFormError
+    return operand
+
+
+def load(
+    modifiers: tuple[str, ...], result: ptx.Operand, address: ptx.Address, site: MemorySite | None
+) -> Entry:
+    return Entry("ld", modifiers, (result, address), Request(address, Kind.READ, site))
+
+
+def store(
+    modifiers: tuple[str, ...], address: ptx.Address, values: ptx.Operand, site: MemorySite | None
+) -> Entry:
+    return Entry("st", modifiers, (address, values), Request(address, Kind.WRITE, site, values))
+
+
+def _access(line: ptx.Instruction, context: Context) -> Iterable[Entry]:
+    words = set(line.modifiers)
+    modifiers = tuple(word for word in _plain(line.modifiers) if word not in _HINTS)
+    operands = line.operands[: -1 if "L2::cache_hint" in words else None]
+    opcode = {"ldu": "ld", "red": "atom"}.get(line.opcode, line.opcode)
+    operands = (ptx.Sink(), *operands) if line.opcode == "red" else operands
+    address = _address(operands[0 if opcode == "st" else 1])
+    if "param" in modifiers:
+        yield _parameter_access(line, context, modifiers, address)
+        return
+    kind = _kind(line, context)
+    site = MemorySite(
+        "load" if opcode == "ld" else "store" if opcode == "st" else "atomic",
+        line.access_bytes,
+        read_only="nc" in words or line.opcode == "ldu",
+        bypasses_l1=bool(words & _PAST_L1) or opcode == "atom",
+    )
+    if words & {"release", "acq_rel"}:
+        yield Entry("fence")
+    values = operands[1] if kind in (Kind.WRITE, Kind.VOLATILE_WRITE) else None
+    yield Entry(opcode, modifiers, operands, Request(address, kind, site, values))
+    is_fresh = kind != Kind.READ or words & _PAST_L1
+    if context.may_repeat and is_fresh and line.opcode in ("ld", "atom"):
+        watched = (one for one in leaves(operands[:2]) if isinstance(one, ptx.Register))
+        yield Entry("poll", (), tuple(watched))
+
+
+def _kind(line: ptx.Instruction, context: Context) -> Kind:
+    is_ordered, is_volatile = bool(_ORDERED & set(line.modifiers)), "volatile" in line.modifiers
+    if line.opcode in ("atom", "red"):
+        return Kind.ATOMIC
+    if line.opcode == "st":
+        return Kind.ATOMIC if is_ordered else Kind.VOLATILE_WRITE if is_volatile else Kind.WRITE
+    if is_ordered or (is_volatile and _is_tested(line, context)):
+        return Kind.POLL
+    return Kind.VOLATILE_READ if is_volatile else Kind.READ
+
+
+def _is_tested(line: ptx.Instruction, context: Context) -> bool:
+    """Whether what a load gives is compared straight away, as a flag is."""
+    derived = set(leaves(line.operands[:1]))
+    for later in context.rest_of_block:
+        if derived.intersection(leaves(later.operands[1:])):
+            if later.opcode == "setp":
+                return True
+            if later.opcode in ("and", "xor", "cvt", "shr", "mov", "sub"):
+                derived.update(leaves(later.operands[:1]))
+    return False
+
+
+def _parameter_access(
+    line: ptx.Instruction, context: Context, modifiers: tuple[str, ...], address: ptx.Address
+) -> Entry:
+    symbols, base = context.symbols, address.base
+    generic = tuple(word for word in modifiers if word != "param")
+    if not isinstance(base, ptx.Symbol):
+        return Entry(line.opcode, generic, line.operands)
+    if symbols.stack_address(context.function, base.name) is not None:
+        return Entry(line.opcode, ("local", *generic), line.operands)
+    offset = symbols.parameters[base.name] + address.offset
+    if line.opcode != "ld" or not 0 <= offset <= symbols.parameter_bytes - line.access_bytes:
+        return Entry(line.opcode, generic, line.operands)
+    return Entry("ld_parameter", generic, (line.operands[0], ptx.Address(None, offset)))
+
+
+def _asynchronous_copy(line: ptx.Instruction, context: Context) -> Iterable[Entry]:
+    """The copy happens at once, so there is never anything to wait for."""
+    words = set(line.modifiers)
+    if "async" not in words or words & {"bulk", "mbarrier"}:
+        raise UnsupportedFormError
+    if words & {"commit_group", "wait_group", "wait_all"}:
+        return
+    target, source, size, *limit = line.operands[: -1 if "L2::cache_hint" in words else None]
+    if not isinstance(size, ptx.Immediate):
+        raise UnsupportedFormError
+    data = ptx.Vector(tuple(temporary(str(index), "b32") for index in range(size.value // 4)))
+    shape = ("b32",) if size.value == 4 else (f"v{size.value // 4}", "b32")
+    read = load(
+        ("global", *shape), data, _address(source), MemorySite("load", size.value, False, "cg" in words)
+    )
+    if not limit or limit == [size]:
+        yield read
+    else:
+        yield from _partial_read(read, data, limit[0])
+    yield store(("shared", *shape), _address(target), data, None)
+
+
+def _partial_read(read: Entry, data: ptx.Vector, limit: ptx.Operand) -> Iterable[Entry]:
+    """`limit` is how many bytes to copy, or a predicate that says to copy none. The rest become zero."""
+    assert read.request
+    whole, some, byte = temporary("whole", "pred"), temporary("some", "pred"), temporary("byte", "b32")
+    size, address = 4 * len(data.items), read.request.address
+    yield from (Entry("mov", ("b32",), (word, _ZERO)) for word in data.items)
+    if isinstance(limit, ptx.Register | ptx.Negated) and getattr(limit, "type", "pred") == "pred":
+        yield Entry(read.opcode, read.modifiers, read.operands, read.request, opposite(limit))
+        return
+    yield Entry("setp", ("ge", "u32"), (whole, limit, ptx.Immediate(size)))
+    yield Entry(read.opcode, read.modifiers, read.operands, read.request, whole)
+    for at in range(size - 1):
+        word, place = data.items[at // 4], ptx.Address(address.base, address.offset + at)
+        yield Entry("setp", ("gt", "and", "u32"), (some, limit, ptx.Immediate(at), ptx.Negated(whole)))
+        yield Entry("ld", ("global", "u8"), (byte, place), guard=some)
+        yield Entry(
+            "bfi", ("b32",), (word, byte, word, ptx.Immediate(at % 4 * 8), ptx.Immediate(8)), guard=some
+        )
+
+
+def _barrier(line: ptx.Instruction, context: Context) -> Iterable[Entry]:
+    words, operands = set(line.modifiers), line.operands
+    if "warp" in words:
+        yield Entry("syncwarp", (), operands)
+        return
+    if "cluster" in words:
+        raise UnsupportedFormError
+    place, vote = (operands[1:-1], operands[-1]) if "red" in words else (operands, _ZERO)
+    # Only a barrier of the whole block must be the same instruction for every thread.
+    is_aligned = (line.opcode == "bar" or "aligned" in words) and len(place) == 1
+    modifiers = ("aligned",) * is_aligned + ("arrive",) * ("arrive" in words)
+    yield Entry("bar", modifiers, (*(*place, _ZERO)[:2], vote))
+    if "red" in words:
+        yield Entry("bar_result", tuple(words & {"popc", "and", "or"}), operands[:1])
+
+
+def _call(line: ptx.Instruction, context: Context) -> Iterable[Entry]:
+    _, callee = call_parts(line)
+    if not isinstance(callee, ptx.Symbol) or context.symbols.module.functions[callee.name].is_defined:
+        yield Entry("call", (), (callee,))
+        yield Entry("join")
+    elif callee.name in LIBRARY_FUNCTIONS:
+        yield Entry("library_call")
+    else:
+        message = f"the emulator cannot call `{callee.name}`, which is not defined in this file"
+        raise UnsupportedError(message, line.location)
+
+
+def _fence(line: ptx.Instruction, context: Context) -> Iterable[Entry]:
+    if line.opcode != "nanosleep":
+        yield Entry("fence")
+    if context.may_repeat:
+        yield Entry("poll")
+
+
+_RULES: dict[str, Callable[[ptx.Instruction, Context], Iterable[Entry]]] = {
+    **dict.fromkeys(("ld", "ldu", "st", "atom", "red"), _access),
+    **dict.fromkeys(("bar", "barrier"), _barrier),
+    **dict.fromkeys(("membar", "fence", "nanosleep"), _fence),
+    **dict.fromkeys(_NO_EFFECT, lambda line, context: ()),
+    "cp": _asynchronous_copy,
+    "call": _call,
+    "ret": lambda line, context: [Entry("exit" if context.function.is_kernel else "ret")],
+    "cvta": lambda line, context: [Entry("mov", line.modifiers[-1:], line.operands)],
+    "createpolicy": lambda line, context: [Entry("mov", ("b64",), (line.operands[0], _ZERO))],
+}

@@ -1,0 +1,198 @@
+"""A launch with named buffers, whose contents are made up as the kernel reaches them."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.compiler import Compiled
+from mapo.emulator import address_space
+from mapo.emulator.address_space import round_up
+from mapo.emulator.allocation import Allocation, reserve
+from mapo.emulator.decoding import decode
+from mapo.emulator.fills import Filler
+from mapo.emulator.machine import Shape
+from mapo.emulator.memory_map import MappedRegion
+from mapo.emulator.raw_device import RawDevice
+from mapo.emulator.runtime.stamps import SERIAL_SHIFT
+from mapo.emulator.variables import allocate_variables
+from mapo.errors import UnsupportedError
+from mapo.kernel import BufferSpec, Kernel, Launch
+
+UNSIZED_LIMIT_BYTES = 2**31
+_BUFFER_ALIGNMENT = 512  # as cudaMalloc's
+_UNSIZED_STAGGER = 2**21 + 2**15 + 512  # so that arrays of unknown size do not all start in one cache set
+
+_Source = Callable[[int, int], NDArray[Any]]  # from a range of indices to the elements
+
+
+class _Buffer(NamedTuple):
+    allocation: Allocation
+    dtype: np.dtype[Any]
+    source: _Source
+
+
+class Device(RawDevice):
+    """Contents depend on the seed, a buffer's name and the index, never on its length or offset, or the kernel.
+
+    Buffers are named as parameters or as `__device__` and `__constant__` variables. Ranges are in elements.
+    """
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        kernel: Kernel,
+        launch: Launch,
+        *,
+        seed: int = 0,
+        check: bool = False,
+        track_writes: bool = False,
+    ) -> None:
+        self._buffers = _parameter_buffers(kernel, launch, seed)
+        allocations = [buffer.allocation for buffer in self._buffers.values()]
+        self._buffers |= {alias: self._buffers[target] for alias, target in launch.aliases.items()}
+        parameters = self._pack_parameters(compiled, kernel, launch)
+        variables = self._add_variables(compiled, kernel, launch, seed)
+        shape = Shape(launch.grid, launch.block, launch.shared_bytes)
+        super().__init__(
+            compiled, shape, parameters, allocations, variables, check=check, track_writes=track_writes
+        )
+
+    def _pack_parameters(self, compiled: Compiled, kernel: Kernel, launch: Launch) -> bytes:
+        symbols, declared = decode(compiled).symbols, compiled.function.parameters
+        if len(declared) != len(kernel.parameters):
+            raise UnsupportedError("the compiler and Mapo see different parameters here", kernel.location)
+        packed = bytearray(symbols.parameter_bytes)
+        for parameter, slot in zip(kernel.parameters, declared, strict=True):
+            if parameter.is_pointer:
+                value = self._buffers[parameter.name].allocation.address.to_bytes(8, "little")
+            else:
+                value = launch.scalars[parameter.name].tobytes()[: slot.size]
+            packed[symbols.parameters[slot.name] : symbols.parameters[slot.name] + len(value)] = value
+        return bytes(packed)
+
+    def _add_variables(
+        self, compiled: Compiled, kernel: Kernel, launch: Launch, seed: int
+    ) -> dict[str, Allocation]:
+        module = compiled.module
+        statics = [one for one in module.variables.values() if one.space in ("global", "const")]
+        placed = allocate_variables(module, statics, {})
+        for variable in (one for one in kernel.variables if one.name not in self._buffers):
+            size = variable.length * variable.dtype.itemsize
+            symbol = variable.symbol or variable.name
+            # The compiler drops a variable that nothing uses, which then only has to keep its contents.
+            home = placed.get(symbol) or Allocation(variable.name, 0, reserve(size))
+            if spec := launch.buffers.get(variable.name):
+                source = _source(variable.name, spec, seed)
+            else:
+                source = functools.partial(_slice, home.memory[:size].view(variable.dtype).copy())
+            fill = functools.partial(_bytes, source, variable.dtype.itemsize)
+            home = dataclasses.replace(home, name=variable.name, itemsize=variable.dtype.itemsize, fill=fill)
+            self._buffers[variable.name] = _Buffer(home, variable.dtype, source)
+            if symbol in placed:
+                placed[symbol] = home
+        return placed
+
+    def _region(self, name: str) -> MappedRegion | None:
+        address = self._buffers[name].allocation.address
+        return self._machine.memory.nearest(address) if address else None
+
+    def _range(self, name: str, start: int, stop: int | None) -> tuple[int, int]:
+        allocation = self._buffers[name].allocation
+        length = allocation.memory.size // allocation.itemsize
+        stop = (
+            min(stop, length)
+            if stop is not None
+            else length
+            if allocation.is_sized
+            else self.touched(name)[1]
+        )
+        return min(start, stop), stop
+
+    def touched(self, name: str) -> tuple[int, int]:
+        """The first element that was read or written, and the one past the last; or (0, 0)."""
+        region, itemsize = self._region(name), self._buffers[name].allocation.itemsize
+        start, end = region.touched if region else (0, 0)
+        return start // itemsize, -(-end // itemsize)
+
+    def initial(self, name: str, start: int = 0, stop: int | None = None) -> NDArray[Any]:
+        return self._buffers[name].source(*self._range(name, start, stop))
+
+    def contents(
+        self, name: str, start: int = 0, stop: int | None = None, *, copy: bool = True
+    ) -> NDArray[Any]:
+        """With no `stop`, to its stated length or else as far as it was touched. A view changes with later runs."""
+        (allocation, dtype, source), region = self._buffers[name], self._region(name)
+        start, stop = self._range(name, start, stop)
+        if region is None:
+            return source(start, stop)
+        region.fill_range(start * dtype.itemsize, stop * dtype.itemsize)
+        data = allocation.memory[start * dtype.itemsize : stop * dtype.itemsize]
+        return (data.copy() if copy else data).view(dtype)
+
+    def was_written(self, name: str) -> bool:
+        """Like `written` and `writers`, this needs `track_writes` or `check`."""
+        region = self._region(name)
+        return bool(region and region.record["was_written"])
+
+    def written(self, name: str) -> NDArray[np.int64]:
+        """The indices of the elements that any thread has written, wholly or in part."""
+        return self._writes(name)[0]
+
+    def writers(self, name: str) -> NDArray[np.int64]:
+        """For each element that `written` gives, the linear id of a block that wrote it."""
+        return self._block_ids((self._writes(name)[1] >> SERIAL_SHIFT) % (1 << self._machine["serial_bits"]))
+
+    def _writes(self, name: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        region, itemsize = self._region(name), self._buffers[name].allocation.itemsize
+        if region is None or not self.was_written(name):
+            return np.zeros(0, np.int64), np.zeros(0, np.int64)
+        offsets, stamps = region.writes()
+        granule = 1 << region.granule_bits
+        if granule == itemsize:
+            return offsets // itemsize, stamps
+        parts = np.arange(0, granule, np.gcd(granule, itemsize))
+        elements = (offsets[:, None] + parts).reshape(-1) // itemsize
+        first = np.flatnonzero(np.diff(elements, prepend=-1))
+        return elements[first], stamps[first // parts.size]
+
+
+def _parameter_buffers(kernel: Kernel, launch: Launch, seed: int) -> dict[str, _Buffer]:
+    buffers, packed = {}, 0
+    for parameter in kernel.parameters:
+        if (spec := launch.buffers.get(parameter.name)) is None:
+            continue
+        itemsize, source = spec.dtype.itemsize, _source(parameter.name, spec, seed)
+        size = (UNSIZED_LIMIT_BYTES // itemsize if spec.length is None else spec.length) * itemsize
+        # Far apart, but with the low bits that they would have side by side, which decide their cache sets.
+        address = address_space.BUFFERS + len(buffers) * 2 * address_space.BUFFER_SPACING + packed
+        packed += _UNSIZED_STAGGER if spec.length is None else round_up(size, _BUFFER_ALIGNMENT) % 2**32
+        allocation = Allocation(
+            parameter.name,
+            address + spec.offset * itemsize,
+            reserve(size, dense=spec.length is not None),
+            itemsize=itemsize,
+            is_sized=spec.length is not None,
+            fill=functools.partial(_bytes, source, itemsize),
+        )
+        buffers[parameter.name] = _Buffer(allocation, spec.dtype, source)
+    return buffers
+
+
+def _source(name: str, spec: BufferSpec, seed: int) -> _Source:
+    if spec.data is not None:
+        return functools.partial(_slice, spec.data)
+    filler = Filler(seed, name, spec.fill.kind, spec.fill.low, spec.fill.high, spec.length or 0)
+    return functools.partial(filler.elements, spec.dtype)
+
+
+def _slice(data: NDArray[Any], start: int, stop: int) -> NDArray[Any]:
+    return data[start:stop]
+
+
+def _bytes(source: _Source, itemsize: int, start: int, stop: int) -> NDArray[np.uint8]:
+    elements = np.ascontiguousarray(source(start // itemsize, -(-stop // itemsize)))
+    return elements.view(np.uint8)[start % itemsize :][: stop - start]

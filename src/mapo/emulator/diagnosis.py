@@ -1,0 +1,115 @@
+"""Saying in the kernel's own terms why it had to stop."""
+
+from mapo.emulator import address_space
+from mapo.emulator.allocation import Allocation
+from mapo.emulator.machine import NativeMachine
+from mapo.emulator.native import LANES
+from mapo.emulator.results import Fault, FaultKind
+from mapo.emulator.runtime.stamps import Kind
+from mapo.emulator.runtime.state import Stop
+from mapo.errors import Location
+from mapo.kernel import Dim3
+
+_NEAR = {
+    "global": address_space.BUFFER_SPACING // 2
+}  # how far off an address may be to be meant for an array
+_NEAR_OTHERWISE = address_space.SHARED_SPACING * 4
+
+
+def coordinates(linear: int, shape: Dim3) -> str:
+    """With as many dimensions as the launch has."""
+    indices = linear % shape.x, linear // shape.x % shape.y, linear // (shape.x * shape.y)
+    dimensions = 3 if shape.z > 1 else 2 if shape.y > 1 else 1
+    return str(linear) if dimensions == 1 else f"({', '.join(map(str, indices[:dimensions]))})"
+
+
+def name_thread(machine: NativeMachine, thread: int, block: int) -> str:
+    return (
+        f"thread {coordinates(thread, machine.shape.block)} of block {coordinates(block, machine.shape.grid)}"
+    )
+
+
+def name_element(allocation: Allocation, address: int, width: int) -> str:
+    if allocation.space == "local":
+        return f"byte {address - allocation.address} of its local memory"
+    return f"{allocation.name}[{(address - allocation.address) // (allocation.itemsize or width)}]"
+
+
+def name_line(place: Location, seen_from: Location) -> str:
+    return f"line {place.line}" if place.path == seen_from.path else str(place)
+
+
+def verb(kind: Kind) -> str:
+    return "reads" if kind < Kind.ATOMIC else "atomically updates" if kind == Kind.ATOMIC else "writes"
+
+
+class Scene:
+    """The first lane that the machine stopped for."""
+
+    def __init__(self, machine: NativeMachine) -> None:
+        self._machine, self.site = machine, machine["stop_site"]
+        self.location = machine.program.module.instructions[self.site].location
+        self.lanes = [lane for lane in range(LANES) if machine["stop_lanes"] >> lane & 1]
+
+    def thread(self, lane: int | None = None) -> str:
+        machine, grid = self._machine, self._machine.shape.grid
+        x, y, z = machine.block["index"].tolist()
+        thread = int(machine.warp["number"]) * LANES + (self.lanes[0] if lane is None else lane)
+        return name_thread(machine, thread, x + grid.x * (y + grid.y * z))
+
+    def fault(self, kind: FaultKind, message: str, other: Location | None = None) -> Fault:
+        return Fault(kind, self.location, message, other)
+
+    def explain(self, reason: Stop) -> Fault:
+        machine, thread = self._machine, self.thread()
+        if reason in (Stop.OUT_OF_BOUNDS, Stop.MISALIGNED):
+            return self._bad_access(reason)
+        if reason == Stop.DIFFERENT_BARRIERS:
+            other = machine.program.module.instructions[machine["stop_detail"]].location
+            message = f"{thread} waits at the barrier on line {self.location.line}, while others of its block"
+            return self.fault(
+                "barrier", f"{message} wait at the one on {name_line(other, self.location)}", other
+            )
+        if reason == Stop.DEADLOCK:
+            return self.fault("barrier", f"{thread} waits at a barrier that too few threads ever reach")
+        if reason == Stop.MISSING_LANES:
+            message = (
+                f"{thread} waits for the lanes of mask {int(machine.warp['wanted'][self.lanes[0]]):#010x}"
+            )
+            return self.fault("barrier", f"{message}, but some of them are waiting somewhere else")
+        if reason == Stop.BAD_CALL and machine["stop_detail"]:
+            return self.fault("trap", f"{thread} calls through a pointer that is not a function's")
+        if reason == Stop.BAD_CALL:
+            return self.fault("trap", f"{thread} is more than {machine['max_depth']} calls deep")
+        return self.fault("trap", f"{thread} traps")
+
+    def _bad_access(self, reason: Stop) -> Fault:
+        machine = self._machine
+        address, width = int(machine.record["addresses"][self.lanes[0]]), machine["stop_detail"]
+        allocation = machine.memory.nearest(address).allocation
+        action = f"{self.thread()} {verb(machine.program.kinds.get(self.site, Kind.READ))}"
+        element = name_element(allocation, address, width)
+        if reason == Stop.MISALIGNED:
+            message = f"{action} {width} bytes at {element}, which lies {address % width} past a multiple of {width}"
+            return self.fault("misaligned", message)
+        distance = max(allocation.address - address, address - allocation.end)
+        if allocation.name == "parameters" or distance > _NEAR.get(allocation.space, _NEAR_OTHERWISE):
+            what = "a null pointer" if 0 <= address < address_space.FUNCTIONS else "a pointer to no array"
+            return self.fault("out-of-bounds", f"{action} through {what} ({address % 2**64:#x})")
+        span = f"{width} bytes at " if width > allocation.itemsize > 0 else ""
+        return self.fault("out-of-bounds", f"{action} {span}{element}, {_extent(allocation, address, width)}")
+
+
+def _extent(allocation: Allocation, address: int, width: int) -> str:
+    size = allocation.memory.size
+    if address < allocation.address:
+        return "before its start"
+    if address + width <= allocation.end:
+        return f"which is in {allocation.space} memory, as if it were not"
+    if not allocation.is_sized:
+        return f"past the {size >> 30} GB that a buffer may have unless --arg gives its length"
+    if allocation.space == "local":
+        return f"which has {size} bytes"
+    if allocation.space == "shared" and not size:
+        return "but the launch has no dynamic shared memory: give --shared BYTES"
+    return f"but {allocation.name} has {size // (allocation.itemsize or width)} elements"

@@ -1,0 +1,109 @@
+"""Made-up buffer contents. An element depends only on the seed, the buffer's name and its own index.
+
+This file needs nothing but NumPy, so that a copy of it can make the same data on another machine.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+SMALL_INTEGERS = 16  # random integers are below this
+FLOAT_SIZES = (0.125, 2.0)  # random floats are of either sign, and this far from zero
+
+
+class Filler(NamedTuple):
+    seed: int
+    name: str
+    kind: str = "random"  # or zeros, ones, arange, permutation, randint, uniform
+    low: float = 0
+    high: float = 0
+    length: int = 0  # of a permutation
+
+    def elements(self, dtype: np.dtype[Any], start: int, stop: int) -> NDArray[Any]:
+        """Vectors and structs are filled field by field. Padding and pointers are zero."""
+        result = np.zeros(stop - start, dtype)
+        if self.kind == "zeros" or stop <= start:
+            return result
+        for offset, scalar in _scalars(dtype):
+            field: NDArray[Any] = np.ndarray(stop - start, scalar, result, offset, (dtype.itemsize,))
+            ctype = (scalar.metadata or {}).get("ctype")
+            if ctype == "bfloat16":
+                floats = self._numbers(np.dtype(np.float32), offset, start, stop).astype(np.float32)
+                field[:] = floats.view(np.uint32) >> 16
+            elif ctype != "pointer":
+                with np.errstate(over="ignore"):
+                    field[:] = self._numbers(scalar, offset, start, stop)
+        return result
+
+    def _numbers(self, dtype: np.dtype[Any], offset: int, start: int, stop: int) -> NDArray[Any]:
+        if self.kind == "ones":
+            return np.ones(1)
+        if self.kind == "arange":
+            return np.arange(start, stop)
+        key = hashlib.sha256(f"{self.seed} {offset} {self.name}".encode(errors="replace")).digest()
+        keys = np.frombuffer(key, "<u4")
+        if self.kind == "permutation":
+            return _permuted(np.arange(start, stop, dtype=np.uint64), self.length, keys)
+        low_words = np.arange(stop - start, dtype=np.uint32) + np.uint32(start % 2**32)
+        bits = _hash(low_words, keys[0], keys[1])
+        if self.kind == "randint":
+            wide = bits.astype(np.uint64) << 32 | _hash(bits, keys[2], keys[3])
+            numbers = wide % min(int(self.high - self.low), 2**64 - 1) + np.uint64(int(self.low) % 2**64)
+            return numbers.view(np.int64) if self.low < 0 else numbers
+        if self.kind == "uniform":
+            return _below(bits * ((self.high - self.low) / 2**32) + self.low, self.low, self.high, dtype)
+        if dtype.kind == "f":
+            return _signed_floats(bits, np.float64 if dtype.itemsize == 8 else np.float32)
+        return bits & (1 if dtype.kind == "b" else SMALL_INTEGERS - 1)
+
+
+def _scalars(dtype: np.dtype[Any], offset: int = 0) -> Iterator[tuple[int, np.dtype[Any]]]:
+    if dtype.fields is not None:
+        for member, at, *_ in dtype.fields.values():
+            yield from _scalars(member, offset + at)
+    elif dtype.subdtype:
+        for at in range(0, dtype.itemsize, dtype.base.itemsize or 1):
+            yield from _scalars(dtype.base, offset + at)
+    elif dtype.kind != "V":
+        yield offset, dtype
+
+
+def _hash(words: NDArray[np.uint32], first_key: np.uint32, second_key: np.uint32) -> NDArray[np.uint32]:
+    mixed = words * np.uint32(0x9E3779B1)
+    for key, multiplier in ((first_key, 0x85EBCA6B), (second_key, 0xC2B2AE35)):
+        mixed += key
+        mixed ^= mixed >> 15
+        mixed *= np.uint32(multiplier)
+    mixed ^= mixed >> 16
+    return mixed
+
+
+def _signed_floats(bits: NDArray[np.uint32], kind: type[np.floating[Any]]) -> NDArray[Any]:
+    least, greatest = FLOAT_SIZES
+    numbers = bits.view(np.int32).astype(kind)
+    numbers *= (greatest - least) / (2**31 + 2**9)
+    numbers += np.copysign(kind(least), numbers)
+    return numbers
+
+
+def _below(numbers: NDArray[Any], low: float, high: float, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Rounded to the type, without reaching `high`."""
+    if dtype.kind != "f":
+        return np.asarray(np.floor(numbers))
+    return np.asarray(np.minimum(numbers.astype(dtype), np.nextafter(dtype.type(high), dtype.type(low))))
+
+
+def _permuted(indices: NDArray[np.uint64], length: int, keys: NDArray[np.uint32]) -> NDArray[np.uint64]:
+    """A Feistel network permutes the next even power of two; values past the end go round again."""
+    half = (max(length - 1, 1).bit_length() + 1) // 2
+    mask, pending = (1 << half) - 1, np.arange(len(indices))
+    while pending.size:
+        left, right = indices[pending] >> half, indices[pending] & mask
+        for key in keys[:4]:
+            left, right = right, left ^ (_hash(right.astype(np.uint32), key, keys[4]) & mask)
+        indices[pending] = left << half | right
+        pending = pending[indices[pending] >= length]
+    return indices

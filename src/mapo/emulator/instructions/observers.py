@@ -1,0 +1,77 @@
+"""Steps that decoding puts before a request when it is to be recorded or checked."""
+
+import functools
+import operator
+
+from mapo.emulator.instructions.handler import Op, semantics
+from mapo.emulator.instructions.memory import Access, addresses_of
+from mapo.emulator.native import (
+    U64,
+    WORD,
+    bits_of,
+    constant,
+    finish_if,
+    first_bit,
+    lanes_of,
+    maximum,
+    select,
+    when,
+)
+from mapo.emulator.runtime import recording, shadow
+from mapo.emulator.runtime.lanes import tick
+from mapo.emulator.runtime.stamps import Kind
+from mapo.trace import BARRIER
+
+
+@semantics("record")
+def record(op: Op) -> None:
+    """Operands: how many instructions of the basic block are yet to come, and the address if any."""
+    machine, recorder, early = op.machine, op.machine.recorder, op.word(op.operands[0])
+    with when(recording.has_room(recorder, op.warp)):
+        if len(op.operands) == 1:
+            recording.append(machine, op.warp, op.step.site, 0, BARRIER, early)
+            op.go_to(op.following)
+        else:
+            _record_request(op)
+    recorder.truncated = 1
+
+
+def _record_request(op: Op) -> None:
+    machine, addresses = op.machine, addresses_of(op, op.operands[1]).to(WORD)
+    machine.addresses.lanes = addresses
+    base = machine.addresses[first_bit(op.mask)]
+    offsets = select(lanes_of(op.mask), addresses - base, 0)
+    with when(~recording.is_pattern(machine.recorder, op.step.memo, offsets, op.mask), rarely=True):
+        machine.addresses.lanes = offsets
+        pattern = recording.intern(machine, op.mask)
+        with when(pattern == recording.NO_ROOM):
+            machine.recorder.truncated = 1
+            op.go_to(op.following)
+        op.step.memo = pattern
+    recording.append(machine, op.warp, op.step.site, base, op.step.memo, op.word(op.operands[0]))
+    op.go_to(op.following)
+
+
+@semantics("watch")
+def watch(op: Op) -> None:
+    """Operands: the address, and for a store its values."""
+    access, kind = Access(op, op.operands[0]), Kind[op.required(Kind.__members__)]
+    hosts, changed = access.translated(), constant(0)
+    if len(op.operands) > 1:
+        new = [value.unsigned for value in op.each(op.operands[1], access.element)]
+        pairs = zip(new, access.gather(0, hosts), strict=True)
+        changed = bits_of(functools.reduce(operator.or_, (one != old.unsigned for one, old in pairs)))
+        wide = (value.to(U64) for value in new)
+        op.machine.values.lanes = functools.reduce(lambda digest, one: digest * 0x9E3779B1 + one, wide)
+    reason = shadow.watcher(kind)(op.machine, op.warp, op.step, op.mask, constant(access.width), changed)
+    finish_if(reason, reason)
+
+
+@semantics("fence")
+def fence(op: Op) -> None:
+    """What these lanes have done or seen so far will be published by their next write to a flag."""
+    warp, block = op.warp, op.warp.block
+    covered = select(lanes_of(op.mask), tick(block), warp.seen[warp.number])
+    warp.fenced.lanes = maximum(warp.fenced.lanes, covered)
+    block.fenced_clock = maximum(block.fenced_clock, block.barrier_clock)
+    block.has_fenced = 1

@@ -1,0 +1,139 @@
+"""Instructions through which the lanes of a warp talk to one another."""
+
+import operator
+from collections.abc import Callable
+
+from mapo.emulator.instructions.bits import LOGIC
+from mapo.emulator.instructions.forms import Slots
+from mapo.emulator.instructions.handler import Op, semantics
+from mapo.emulator.native import (
+    BOOL,
+    LANES,
+    S32,
+    U32,
+    U64,
+    Cells,
+    Value,
+    Variable,
+    bits_of,
+    finish,
+    gather,
+    intrinsic,
+    lane_numbers,
+    maximum,
+    minimum,
+    select,
+    set_bits,
+    when,
+)
+from mapo.emulator.runtime.lanes import order_lanes
+
+_REDUCTIONS: dict[str, Callable[[Value, Value], Value]] = {
+    **LOGIC,
+    "add": operator.add,
+    "min": minimum,
+    "max": maximum,
+}
+
+
+def _gathered(op: Op, members: Slots, offer: Value) -> tuple[Value, Value]:
+    """Waits for the lanes that `members` names, wherever they are. Gives them, and what all have offered."""
+    op.has("sync")
+    warp, wanted, values = op.warp, op.read(members, U32), Variable(offer)
+    with when(bits_of(wanted & (warp.alive & ~op.mask) != 0) & op.mask, rarely=True):
+        newcomers = op.mask & ~warp.released
+        with when(newcomers):
+            warp.offered.update(op.mask, offer.unsigned)
+            warp.wanted.update(op.mask, wanted)
+            warp.syncing |= op.mask
+            warp.released &= ~op.mask
+            op.park(op.step.address)
+            finish()
+        delivered = warp.delivered.lanes
+        values.value = delivered != 0 if offer.type.bits == 1 else delivered.to(offer.type)
+    warp.released &= ~op.mask
+    with when(op.machine.finds_races, rarely=True):
+        warp.wanted.update(op.mask, wanted)
+        order_lanes(warp, op.mask)
+    return wanted & warp.alive, values.value
+
+
+def from_lanes(op: Op, values: Value, sources: Value) -> Value:
+    """For each lane, the value of the lane that `sources` names."""
+    cells = Cells(values.type.scalar, op.machine.scratch.address)
+    cells.lanes = values
+    return gather(cells.element, cells.address, (sources & 31).to(S32) * cells.element.bytes, op.mask)
+
+
+@semantics("syncwarp")
+def synchronize(op: Op) -> None:
+    _gathered(op, op.operands[0], lane_numbers())
+
+
+@semantics("activemask")
+def active_mask(op: Op) -> None:
+    op.result(op.mask)
+
+
+@semantics("shfl")
+def shuffle(op: Op) -> None:
+    _, values = _gathered(op, op.operands[4], op.read(op.operands[1], U32))
+    distance, limits = (op.read(operand, S32) for operand in op.operands[2:4])
+    lane, distance, segment = lane_numbers(S32), distance & 31, limits >> 8 & 31
+    edge = lane & segment | limits & 31 & ~segment
+    choices = {
+        "up": lane - distance,
+        "down": lane + distance,
+        "bfly": lane ^ distance,
+        "idx": lane & segment | distance & ~segment,
+    }
+    mode = op.required(choices)
+    in_range = choices[mode] >= edge if mode == "up" else choices[mode] <= edge
+    op.result(from_lanes(op, values, select(in_range, choices[mode], lane)), in_range)
+
+
+@semantics("vote")
+def vote(op: Op) -> None:
+    members, votes = _gathered(op, op.operands[2], op.read(op.operands[1], BOOL))
+    ballot = members & bits_of(votes)
+    results = {
+        "ballot": ballot,
+        "all": ballot == members,
+        "any": ballot != 0,
+        "uni": (ballot == members) | (ballot == 0),
+    }
+    op.result(results[op.required(results)])
+
+
+@semantics("match")
+def match(op: Op) -> None:
+    members, values = _gathered(op, op.operands[2], op.read(op.operands[1], op.type))
+    cells, equal = Cells(U64, op.machine.scratch.address), Variable(members & 0)
+    cells.lanes = values
+    for lane in set_bits(op.warp.alive):
+        equal.value |= select(values == cells[lane], (1 << lane).to(U32), 0)
+    peers = equal.value & members
+    if op.required(("any", "all")) == "any":
+        op.result(peers)
+    else:
+        op.result(select(peers == members, members, 0), peers == members)
+
+
+@semantics("redux")
+def reduce_lanes(op: Op) -> None:
+    members, values = _gathered(op, op.operands[2], op.read(op.operands[1], op.type))
+    combine = _REDUCTIONS[op.required(_REDUCTIONS)]
+    total, own = Variable(values), lane_numbers()
+    cells = Cells(op.type, op.machine.scratch.address)
+    cells.lanes = values
+    for lane in set_bits(op.warp.alive):
+        is_other_member = members.bit(lane) & (own != lane)
+        total.value = select(is_other_member, combine(total.value, cells[lane].splat(LANES)), total.value)
+    op.result(total.value)
+
+
+@semantics("elect")
+def elect(op: Op) -> None:
+    members, lanes = _gathered(op, op.operands[1], lane_numbers())
+    leader = intrinsic("cttz", members)
+    op.result(leader, leader == lanes)

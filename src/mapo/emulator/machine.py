@@ -1,0 +1,184 @@
+"""Setting up the native machine for one launch."""
+
+import ctypes
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from mapo.emulator import address_space
+from mapo.emulator.address_space import round_up
+from mapo.emulator.allocation import Allocation, address_of, reserve
+from mapo.emulator.decoding import Observers, Program
+from mapo.emulator.memory_map import MemoryMap
+from mapo.emulator.native import LANES, link, unit_of
+from mapo.emulator.runtime import state
+from mapo.emulator.runtime.scheduler import run_machine
+from mapo.emulator.runtime.shadow import HAZARD_SLOTS
+from mapo.emulator.runtime.state import BARRIERS, CODE_BITS, MAX_CALL_DEPTH, Stop
+from mapo.emulator.variables import source_name
+from mapo.kernel import Dim3
+
+RESIDENT_WARPS = 8448  # as many as the largest GPUs hold, for kernels whose blocks wait for one another
+_SERIAL_BITS_LIMIT = 26
+
+
+class Shape(NamedTuple):
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int = 0
+
+    @property
+    def warps_per_block(self) -> int:
+        return -(-self.block.size // LANES)
+
+
+@functools.cache
+def entry_point(function: Callable[..., Any]) -> Callable[[int], int]:
+    (address,) = link([unit_of(function)])
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(address)
+
+
+class NativeMachine:
+    """Owns everything that `state.Machine` points to."""
+
+    def __init__(
+        self,
+        program: Program,
+        shape: Shape,
+        parameters: bytes,
+        allocations: Iterable[Allocation],
+        variables: Mapping[str, Allocation],
+        observers: Observers,
+    ) -> None:
+        self.program, self.shape, self._observers = program, shape, observers
+        self._variable_addresses = {name: variable.address for name, variable in variables.items()}
+        self._arrays: dict[str, NDArray[Any]] = {}
+        self._code: dict[bool, NDArray[np.uint64]] = {}
+        self.record = self._new("machine", 1, state.Machine.dtype)[0]
+        self._slots = min(shape.grid.size, RESIDENT_WARPS // shape.warps_per_block)
+        own = [*self._shared_arrays(), *self._private_memory(parameters)]
+        self.memory = MemoryMap([*allocations, *variables.values(), *own], self._arrays["shared"].size)
+        self._set_up_regions()
+        self._set_up_blocks()
+        self._set_up_checks()
+
+    def __getitem__(self, field: str) -> int:
+        return int(self.record[field])
+
+    def update(self, **fields: int | tuple[int, ...]) -> None:
+        for name, value in fields.items():
+            self.record[name] = value
+
+    def point(self, field: str, array: NDArray[Any]) -> NDArray[Any]:
+        self._arrays[field] = array
+        self.record[field] = address_of(array)
+        return array
+
+    def array(self, field: str) -> NDArray[Any]:
+        return self._arrays[field]
+
+    def call(self, function: Callable[..., Any]) -> int:
+        return entry_point(function)(address_of(self._arrays["machine"]))
+
+    def resume(self) -> Stop:
+        return Stop(self.call(run_machine))
+
+    def restart(self, blocks: NDArray[np.int64] | None, *, record: bool) -> None:
+        """Drops any blocks that an earlier run left unfinished."""
+        code = self.program.code(self._observers._replace(record=record))
+        if record not in self._code:
+            self._code[record] = code.load(self._variable_addresses)
+        self.point("code", self._code[record])
+        self.point("functions", np.array(code.entries, np.uint32))
+        entry = code.entries[list(self.program.module.functions).index(self.program.symbols.entry.name)]
+        self._arrays["slots"]["live"][: self["slots_used"]] = 0
+        count = self.shape.grid.size if blocks is None else blocks.size
+        self.update(block_ids=0, first_serial=self["first_serial"] + self["started"], block_count=count)
+        self.update(entry_key=MAX_CALL_DEPTH << CODE_BITS | entry, function_count=len(code.entries))
+        self.update(
+            started=0, finished=0, slots_used=1, cursor=0, rounds=0, idle_polls=0, steps=0, recorder=0
+        )
+        if blocks is not None:
+            self.point("block_ids", blocks)
+        self.point("counts", np.zeros((count if record else 1, self.program.block_count), np.int64))
+        self.update(counts_stride=8 * self.program.block_count * record)
+
+    @property
+    def warp_slot(self) -> int:
+        """Of the warp that ran last, among all resident ones."""
+        return (self["warp"] - self["warps"]) // state.Warp.dtype.itemsize
+
+    @property
+    def warp(self) -> np.void:
+        return self._arrays["warps"][self.warp_slot]  # type: ignore[no-any-return]
+
+    @property
+    def block(self) -> np.void:
+        return self._arrays["slots"][self.warp_slot // self.shape.warps_per_block]  # type: ignore[no-any-return]
+
+    def thread_view(self, lane: int, address: int, size: int) -> NDArray[np.uint8]:
+        """Up to `size` bytes, as a lane of the last warp sees them."""
+        first_copy = self.memory.view(address, size)
+        space = self.memory.nearest(address).allocation.space
+        if space not in ("shared", "local") or not first_copy.size:
+            return first_copy
+        start = address_of(first_copy) - address_of(self._arrays[space])
+        start += int(self.warp["host_offsets"][state.Space[space.upper()]])
+        start += lane * self["stack_size"] * (space == "local")
+        return self._arrays[space][start : start + first_copy.size]
+
+    def _new(self, name: str, length: int, dtype: DTypeLike = np.uint8) -> NDArray[Any]:
+        self._arrays[name] = reserve(length, dtype)
+        return self._arrays[name]
+
+    def _shared_arrays(self) -> Iterable[Allocation]:
+        arrays = {array.address: array for array in self.program.symbols.shared.values()}
+        sizes = {address: array.variable.size or self.shape.shared_bytes for address, array in arrays.items()}
+        total = round_up(max((arrays[at].offset + sizes[at] for at in arrays), default=0), 128)
+        memory = self.point("shared", reserve(total * self._slots))
+        self.update(shared_size=total, dynamic_shared=self.shape.shared_bytes)
+        for address, (variable, _, offset) in arrays.items():
+            yield Allocation(source_name(variable.name), address, memory[offset:][: sizes[address]], "shared")
+
+    def _private_memory(self, parameters: bytes) -> Iterable[Allocation]:
+        symbols = self.program.symbols
+        size = max(symbols.parameter_bytes, len(parameters))
+        values = self.point("parameters", np.frombuffer(parameters.ljust(size, b"\0"), np.uint8).copy())
+        yield Allocation("parameters", address_space.PARAMETERS, values, "constant")
+        stride = round_up(symbols.stack_bytes, 64) | 64  # lanes a power of two apart would share cache sets
+        stacks = self._new("local", stride * LANES * self.shape.warps_per_block * self._slots)
+        self.update(stack_size=stride, stack_frame=symbols.frame_bytes, max_depth=symbols.max_depth)
+        yield Allocation("local memory", address_space.LOCAL, stacks[: symbols.stack_bytes], "local")
+        self.update(grid_workspace=address_space.PRIVATE)
+        yield Allocation("the grid's barrier", address_space.PRIVATE, np.zeros(64, np.uint8))
+
+    def _set_up_regions(self) -> None:
+        table = self.point("regions", self.memory.table)
+        shared = np.flatnonzero(table["space"] == state.Space.SHARED)
+        self.update(region_count=len(table), shared_region_count=shared.size)
+        self.update(shared_regions=address_of(table[shared[0] if shared.size else 0 :]))
+
+    def _set_up_blocks(self) -> None:
+        (grid, block, _), warps = self.shape, self.shape.warps_per_block
+        frames = (self.program.symbols.max_depth + 1) * self.program.register_frame_bytes
+        self.update(grid=grid, shape=block, warps_per_block=warps, slot_limit=self._slots)
+        self.update(register_frame=self.program.register_frame_bytes)
+        self.point("slots", reserve(self._slots, state.Block.dtype))
+        self.point("barriers", reserve(self._slots * BARRIERS, state.Barrier.dtype))
+        self.point("warps", reserve(self._slots * warps, state.Warp.dtype))
+        self.point("registers", reserve(self._slots * warps * frames))
+        threads = np.arange(warps * LANES, dtype=np.uint32).reshape(warps, LANES)
+        indices = threads % block.x, threads // block.x % block.y, threads // (block.x * block.y)
+        self.point("thread_indices", np.stack(indices, axis=1))
+
+    def _set_up_checks(self) -> None:
+        serial_bits = min(self.shape.grid.size.bit_length() + 2, _SERIAL_BITS_LIMIT)
+        self.update(serial_bits=serial_bits, site_bits=len(self.program.module.instructions).bit_length())
+        self.update(finds_races=self._observers.races)
+        self.point("hazards", reserve(HAZARD_SLOTS, state.Hazard.dtype))
+        if self._observers.races and self.program.has_fences:
+            clocks = (self.shape.warps_per_block * LANES + 1) << serial_bits
+            self.point("published", reserve(clocks, np.uint32))

@@ -1,0 +1,150 @@
+"""Running a launch on memory that the caller owns."""
+
+import time
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mapo.compiler import Compiled
+from mapo.emulator.allocation import Allocation
+from mapo.emulator.decoding import Observers, decode
+from mapo.emulator.diagnosis import Scene
+from mapo.emulator.hazards import Hazards
+from mapo.emulator.library import Library, heap
+from mapo.emulator.machine import NativeMachine, Shape
+from mapo.emulator.recorder import TraceRecorder
+from mapo.emulator.results import Fault, Outcome
+from mapo.emulator.runtime.state import Stop
+from mapo.emulator.variables import allocate_variables
+
+BLOCK_INSTRUCTION_LIMIT = 2**30  # of one block's warps: seconds of a GPU's time
+IDLE_POLL_LIMIT = 2**23  # unchanged answers in a row, with no atomic changing anything and no block ending
+_STEPS_BETWEEN_PAUSES = 2**20
+_STEPS_OF_A_LIBRARY_CALL = 2**14  # what Python's part costs, so that a loop round `printf` also ends
+
+
+class RawDevice:
+    """`parameters` is laid out as for cuLaunchKernel. `variables` are by their PTX names; others start afresh.
+
+    With `check`, races and reads of unwritten shared memory are found too.
+    """
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        shape: Shape,
+        parameters: bytes,
+        allocations: Iterable[Allocation],
+        variables: Mapping[str, Allocation] | None = None,
+        *,
+        check: bool = False,
+        track_writes: bool = False,
+    ) -> None:
+        program, observers = decode(compiled), Observers(races=check, writes=track_writes)
+        self._variables = allocate_variables(compiled.module, program.symbols.statics, variables or {})
+        allocations = [*allocations, *([heap()] if "malloc" in compiled.module.functions else [])]
+        self._machine = NativeMachine(program, shape, parameters, allocations, self._variables, observers)
+        self._library = Library(self._machine)
+        self._hazards = Hazards(self._machine, lambda serial: int(self._block_ids(np.array([serial]))[0]))
+        self._recorder: TraceRecorder | None = None
+        self._runs: list[tuple[int, NDArray[np.int64] | None]] = []  # the first serial number, and the blocks
+
+    @property
+    def may_wait(self) -> bool:
+        """Whether the kernel reads fresh values in a loop, as a block that waits for another does."""
+        return self._machine.program.may_wait
+
+    @property
+    def footprint(self) -> int:
+        """At most how many bytes of global memory, and of its shadow, are in use."""
+        regions = self._machine.memory.regions
+        return sum(region.footprint for region in regions if region.allocation.space == "global")
+
+    def run(
+        self,
+        blocks: ArrayLike | None = None,
+        *,
+        record: bool = False,
+        event_limit: int | None = None,
+        instruction_budget: int | None = None,
+        seconds: float | None = None,
+    ) -> Outcome:
+        """Runs these blocks, by linear id and in this order, or else all. It may be called again with more.
+
+        A warp stops recording at `event_limit` but runs on. Past `instruction_budget` or `seconds` the run is
+        given up as out of budget.
+        """
+        machine, size = self._machine, self._machine.shape.grid.size
+        chosen = None if blocks is None else np.array(blocks, np.int64).reshape(-1)
+        if chosen is not None and chosen.size and not 0 <= chosen.min() <= chosen.max() < size:
+            raise ValueError(f"the grid has blocks 0 to {size - 1}")
+        machine.restart(chosen, record=record)
+        self._runs.append((machine["first_serial"], chosen))
+        if record:
+            self._recorder = self._recorder or TraceRecorder(machine)
+            self._recorder.start(event_limit)
+        deadline = time.monotonic() + (np.inf if seconds is None else seconds)
+        fault = self._run_until_stopped(2**62 if instruction_budget is None else instruction_budget, deadline)
+        completed, trace = machine["finished"] == machine["block_count"], None
+        if record and self._recorder:
+            trace = self._recorder.finish(np.arange(size) if chosen is None else chosen, completed=completed)
+        executed = machine.array("counts").sum(axis=0)[machine.program.block_of]
+        return Outcome(
+            faults=(*self._hazards.new_faults(), *([fault] if fault else [])),
+            completed=completed,
+            out_of_budget=not completed and not fault,
+            executed=executed,
+            warp_instructions=int(executed.sum()),
+            trace=trace,
+            printed=self._library.take_printed(),
+            blocks_run=machine["finished"],
+        )
+
+    def _run_until_stopped(self, budget: int, deadline: float) -> Fault | None:
+        machine = self._machine
+        while machine["steps"] < budget and time.monotonic() < deadline:
+            machine.update(pause_at=min(machine["steps"] + _STEPS_BETWEEN_PAUSES, budget))
+            reason = machine.resume()
+            if reason == Stop.FINISHED:
+                break
+            if fault := self._serve(reason) or self._endless():
+                return fault
+        return None
+
+    def _serve(self, reason: Stop) -> Fault | None:
+        machine = self._machine
+        if reason == Stop.LIBRARY_CALL:
+            machine.block["steps"] += _STEPS_OF_A_LIBRARY_CALL
+            return self._library.serve()
+        if reason in (Stop.UNFILLED, Stop.FINER_SHADOW):
+            addresses = machine.record["addresses"][Scene(machine).lanes].tolist()
+            region = machine.memory.nearest(addresses[0])
+            if reason == Stop.FINER_SHADOW:
+                region.refine_shadow(machine["stop_detail"])
+            else:
+                region.fill_at(address - region.allocation.address for address in addresses)
+        elif reason != Stop.PAUSED:
+            return Scene(machine).explain(reason)
+        return None
+
+    def _endless(self) -> Fault | None:
+        machine = self._machine
+        if machine["idle_polls"] > IDLE_POLL_LIMIT:
+            symptom = "keeps waiting for memory that no thread changes"
+        elif machine.block["steps"] > BLOCK_INSTRUCTION_LIMIT:
+            symptom = f"is still looping after {BLOCK_INSTRUCTION_LIMIT:,} warp instructions in its block"
+        else:
+            return None
+        scene = Scene(machine)
+        return scene.fault("endless", f"the kernel does not seem to end: {scene.thread()} {symptom}")
+
+    def _block_ids(self, serials: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Blocks are numbered in the order in which this device started them."""
+        firsts = np.array([first for first, _ in self._runs], np.int64)
+        runs = np.searchsorted(firsts, serials, side="right") - 1
+        ids = serials - firsts[runs]
+        for run in np.unique(runs).tolist():
+            if (chosen := self._runs[run][1]) is not None:
+                ids[runs == run] = chosen[ids[runs == run]]
+        return ids

@@ -1,0 +1,103 @@
+"""From a kernel's addresses to this process's. Nothing else lets a kernel reach memory."""
+
+from collections.abc import Iterator
+
+from mapo.emulator.native import (
+    U32,
+    WORD,
+    Value,
+    Variable,
+    bits_of,
+    finish,
+    finish_if,
+    first_bit,
+    gather,
+    lane_numbers,
+    lanes_of,
+    maximum,
+    minimum,
+    native,
+    reduce,
+    repeat,
+    select,
+    when,
+)
+from mapo.emulator.runtime.lanes import park, stop
+from mapo.emulator.runtime.state import PAGE_ALIGNMENT, PAGE_BITS, Machine, Region, Space, Step, Stop, Warp
+
+_HALF_WINDOW = 2**30 - 1  # handlers use 32-bit offsets into a window
+
+
+def last_region(machine: Machine, step: Step) -> Region:
+    return Region(machine.regions.address + step.memo)
+
+
+def by_region(machine: Machine, step: Step, mask: Value) -> Iterator[tuple[Region, Value]]:
+    """Each region that `machine.addresses` reach, and its lanes. A stray lane comes with a wrong region."""
+    rest = Variable(mask)
+    with repeat(lambda: rest.value):
+        lane = first_bit(rest.value)
+        address, guess = machine.addresses[lane], last_region(machine, step)
+        with when((address < guess.start) | (address >= guess.end), rarely=True):
+            step.memo = _search(machine, address) * Region.dtype.itemsize
+        region, addresses = last_region(machine, step), machine.addresses.lanes
+        lanes = bits_of((addresses >= region.start) & (addresses < region.end)) & rest.value | 1 << lane
+        yield region, lanes
+        rest.value &= ~lanes
+
+
+@native
+def _search(machine: Machine, address: Value) -> None:
+    low, high = Variable(0), Variable(machine.region_count)
+    with repeat(lambda: high.value - low.value > 1):
+        middle = (low.value + high.value) >> 1
+        is_below = address < machine.regions[middle].start
+        low.value, high.value = select(is_below, low.value, middle), select(is_below, middle, high.value)
+    finish(low.value)
+
+
+@native
+def translate(machine: Machine, warp: Warp, step: Step, mask: Value, width: Value, space: Value) -> None:
+    """Fills `machine.hosts` from `machine.addresses`, or stops with the lanes parked to try again."""
+    reason = _translate(machine, warp, step, mask, width, space)
+    with when(reason, rarely=True):
+        park(machine, warp, mask, step.address)
+    finish(reason)
+
+
+@native
+def _translate(machine: Machine, warp: Warp, step: Step, mask: Value, width: Value, space: Value) -> None:
+    def refuse(reason: Stop, lanes: Value) -> None:
+        with when(lanes, rarely=True):
+            stop(machine, reason, step.site, lanes, width)
+
+    for region, lanes in by_region(machine, step, mask):
+        addresses = machine.addresses.lanes
+        outside = bits_of((addresses < region.start) | (addresses > region.end - width))
+        is_other_space = (space != Space.GENERIC) & (space != region.space)
+        refuse(Stop.OUT_OF_BOUNDS, select(is_other_space, lanes, outside & lanes))
+        refuse(Stop.MISALIGNED, bits_of(addresses & (width - 1) != 0) & lanes)
+        offsets = addresses - region.start
+        into_window = (addresses - region.window_start).unsigned
+        with when(bits_of(into_window >= maximum(region.window_size - width + 1, 0)) & lanes):
+            low = reduce("min", select(lanes_of(lanes), addresses, region.end))
+            high = reduce("max", select(lanes_of(lanes), addresses, region.start)) + width
+            with when((low < region.filled_start) | (high > region.filled_end)):
+                pages = addresses - (region.start & -PAGE_ALIGNMENT) >> PAGE_BITS
+                flags = gather(U32, region.pages, pages.to(U32) * 4, lanes)
+                refuse(Stop.UNFILLED, bits_of(flags == 0) & lanes)
+            _touch(region, low, high)
+        machine.hosts.update(lanes, offsets + (region.host + warp.host_offsets[region.space]))
+        with when(region.space == Space.LOCAL):
+            machine.hosts.update(lanes, machine.hosts.lanes + lane_numbers(WORD) * machine.stack_size)
+    finish_if(space == Space.LOCAL)
+    with when(last_region(machine, step).space == Space.LOCAL):
+        step.memo = 0  # a generic handler's quick paths do not know that each lane has its own stack
+
+
+def _touch(region: Region, low: Value, high: Value) -> None:
+    region.touched_start = minimum(region.touched_start, low)
+    region.touched_end = maximum(region.touched_end, high)
+    start = maximum(maximum(region.touched_start, region.filled_start), low - _HALF_WINDOW)
+    end = minimum(minimum(region.touched_end, region.filled_end), low + _HALF_WINDOW)
+    region.window_start, region.window_size = start, maximum(end - start, 0)

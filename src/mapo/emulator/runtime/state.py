@@ -1,0 +1,228 @@
+"""Everything that a run keeps in memory. Native code can stop at any time and go on from this alone."""
+
+from enum import IntEnum
+
+from mapo.emulator.native import LANES, U32, U64, WORD, Array, Link, Record, Word
+
+# A lane's place in the program is a key: call depth (deeper is less) above the word index of its next step.
+CODE_BITS = 23
+MAX_CALL_DEPTH = 510
+NO_KEY = 2**32 - 1
+BARRIERS = 16
+PAGE_BITS = 16  # buffers are filled in pages of this size
+PAGE_ALIGNMENT = 256  # of the first page, so that no access lies across two
+
+
+class Stop(IntEnum):
+    """Why native code came back to Python. A handler's 0 only asks the scheduler to choose again."""
+
+    FINISHED = 1
+    PAUSED = 2  # so that Python can look at budgets and at Ctrl-C
+    UNFILLED = 3
+    FINER_SHADOW = 4
+    LIBRARY_CALL = 5
+    OUT_OF_BOUNDS = 6
+    MISALIGNED = 7
+    DIFFERENT_BARRIERS = 8
+    DEADLOCK = 9
+    MISSING_LANES = 10
+    TRAP = 11
+    BAD_CALL = 12
+
+
+class Space(IntEnum):
+    GLOBAL = 0
+    SHARED = 1
+    LOCAL = 2
+    CONSTANT = 3
+    GENERIC = 4
+
+
+class Step(Record):
+    """The head of one entry of a program. Its operands follow, a word each."""
+
+    handler = Word()
+    site = Word()
+    memo = Word()  # what the step saw last time: a region, a pattern or a polled value
+
+
+class Region(Record):
+    start = Word()
+    end = Word()
+    space = Word()
+    host = Word()  # where `start` is in this process, for the first block or thread
+    # Addresses that need no further look: in bounds, filled, and inside the touched range.
+    window_start = Word()
+    window_size = Word()
+    touched_start = Word()
+    touched_end = Word()
+    filled_start = Word()
+    filled_end = Word()
+    pages = Word()  # a 32-bit flag for each page that is filled
+    shadow = Word()  # planes of stamps, with one stamp for each granule
+    plane_bytes = Word()
+    granule_bits = Word()
+    was_written = Word()
+
+
+class Barrier(Record):
+    arrived = Word()  # threads, a whole warp at a time
+    expected = Word()  # 0: the whole block
+    sleepers = Word()  # a bit for each warp
+    site = Word()
+    votes = Word()
+    voters = Word()
+    acquired = Word()
+    seen = Array(U32)
+
+
+class Block(Record):
+    """A place for one resident block. Masks have a bit for each warp."""
+
+    live = Word()
+    ready = Word()
+    stalled = Word()
+    pending = Word()  # a bit for each barrier in use
+    position = Word()  # in this run's list of blocks
+    index = Array(WORD, 3)
+    steps = Word()
+    # Time in a block advances at each synchronization. Accesses from before these times are ordered.
+    clock = Word()
+    barrier_clock = Word()
+    fenced_clock = Word()
+    has_fenced = Word()
+    barriers = Link(Barrier)
+    warps = Word()
+
+
+class Warp(Record):
+    keys = Array(U32)
+    alive = Word()
+    waiting = Word()  # at a barrier
+    syncing = Word()  # for other lanes of the warp
+    released = Word()  # from that wait, and yet to run
+    yielded = Word()  # spinning, so others go first
+    impatience = Word()
+    limit = Word()  # the running lanes give way once they reach this step
+    depth = Word()
+    carry = Word()
+    steps = Word()
+    events = Word()
+    acquired = Word()  # has read a flag, so sees what others have published
+    has_lane_clocks = Word()
+    seen = Array(U32)  # for each warp of the block, the time before which its accesses are ordered
+    fenced = Array(U32)
+    # What follows is not cleared for a new block.
+    block = Link(Block)
+    number = Word()
+    registers = Word()
+    counts = Word()
+    thread_indices = Word()
+    host_offsets = Array(WORD, len(Space))
+    barrier = Word()
+    barrier_site = Word()
+    barrier_threads = Word()
+    barrier_sleeps = Word()
+    votes = Word()
+    voters = Word()
+    wanted = Array(U32)
+    offered = Array(U64)
+    delivered = Array(U64)
+    lane_clocks = Array(U32, LANES * LANES)  # as `seen`, from lane to lane
+
+
+class Event(Record):
+    base = Word()
+    step = Word()
+    details = Array(U32, 4)  # site, pattern, warp, unused
+
+
+class Recorder(Record):
+    events = Link(Event)  # in the order in which they happened, until no block is resident
+    waiting = Word()
+    saved = Word()
+    capacity = Word()
+    warp_limit = Word()
+    truncated = Word()
+    saved_warps = Word()
+    warp_starts = Word()
+    sites = Word()
+    bases = Word()
+    patterns = Word()
+    steps = Word()
+    pattern_count = Word()
+    pattern_offsets = Word()
+    pattern_masks = Word()
+    pattern_table = Word()
+
+
+class Hazard(Record):
+    """The first race, or read of unwritten memory, of its sort."""
+
+    key = Word()
+    stamp = Word()
+    other = Word()  # 0: nothing was written
+    location = Word()
+    same_value = Word()
+
+
+class Machine(Record):
+    addresses = Array(WORD)  # of the request in hand
+    hosts = Array(WORD)
+    values = Array(U64)
+    scratch = Array(U64, 32 * LANES)
+    steps = Word()
+    pause_at = Word()
+    step_origin = Word()  # `steps` minus those of the running warp
+    code = Word()
+    regions = Link(Region)  # in order of address, after an empty one
+    region_count = Word()
+    parameters = Word()
+    grid = Array(WORD, 3)
+    shape = Array(WORD, 3)
+    dynamic_shared = Word()
+    warps_per_block = Word()
+    entry_key = Word()
+    functions = Word()  # the key of each function's first step
+    function_count = Word()
+    max_depth = Word()
+    register_frame = Word()
+    stack_frame = Word()
+    stack_size = Word()
+    shared = Word()
+    shared_size = Word()
+    shared_regions = Link(Region)
+    shared_region_count = Word()
+    grid_workspace = Word()
+    # The schedule.
+    block_ids = Word()  # 0: all of them, in order
+    block_count = Word()
+    started = Word()
+    finished = Word()
+    slots = Link(Block)
+    slot_limit = Word()
+    slots_used = Word()
+    cursor = Word()
+    rounds = Word()
+    has_progressed = Word()
+    idle_polls = Word()
+    barriers = Link(Barrier)
+    warps = Link(Warp)
+    registers = Word()
+    thread_indices = Word()
+    counts = Word()
+    counts_stride = Word()
+    recorder = Link(Recorder)
+    # Checks. A stamp's fields are as wide as this launch needs.
+    first_serial = Word()
+    serial_bits = Word()
+    site_bits = Word()
+    finds_races = Word()
+    published = Word()
+    hazards = Link(Hazard)
+    hazard_count = Word()
+    # Where the last stop was.
+    warp = Link(Warp)
+    stop_site = Word()
+    stop_lanes = Word()
+    stop_detail = Word()
