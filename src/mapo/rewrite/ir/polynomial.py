@@ -83,6 +83,21 @@ class Polynomial:
                 terms.append((tuple(atom for atom in monomial if atom not in holders), factor))
         return _collect(terms)
 
+    def divided_by(self, divisor: Polynomial) -> tuple[Polynomial, Polynomial]:
+        """The quotient, and the remainder: the terms that the divisor's largest term does not divide."""
+        leading, scale = max(divisor.terms, key=lambda term: (len(term[0]), repr(term[0])))
+        quotient, remainder = Polynomial(), self
+        for _ in range(_MOST_TERMS):
+            multiples = _collect(
+                (tuple((Counter(monomial) - Counter(leading)).elements()), factor // scale)
+                for monomial, factor in remainder.terms
+                if factor % scale == 0 and Counter(leading) <= Counter(monomial)
+            )
+            if not multiples:
+                break
+            quotient, remainder = quotient + multiples, remainder - multiples * divisor
+        return quotient, remainder
+
     def expression(self) -> Expression:
         """As C, with what is added before what is subtracted and the literal last."""
         total: Expression = integer(0)

@@ -72,6 +72,10 @@ def subexpressions(expression: Expression) -> Iterator[Expression]:
         yield from subexpressions(operand)
 
 
+def has_atomic(expression: Expression) -> bool:
+    return any(isinstance(part, Atomic) for part in subexpressions(expression))
+
+
 def blocks(statement: Statement) -> tuple[Block, ...]:
     return tuple(getattr(statement, name) for name in _BLOCK_FIELDS.get(type(statement), ()))
 

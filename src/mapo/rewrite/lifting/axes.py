@@ -1,0 +1,229 @@
+"""Finds the indices that number a launch's threads, and puts them in the place of `threadIdx` and its kin."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+from mapo.rewrite.ir import Block, Cast, Declare, Expression, If, Loop, Name, Opaque, Program, Statement
+from mapo.rewrite.ir.accesses import can_jump, scoped_statements
+from mapo.rewrite.ir.build import binary, builtin, converted, integer, is_builtin
+from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.traversal import (
+    names_declared,
+    names_in,
+    names_used,
+    names_written,
+    operands,
+    rewrite,
+    rewrite_operands,
+    statements,
+    subexpressions,
+    substituting,
+    with_blocks,
+)
+from mapo.rewrite.ir.types import UNSIGNED
+from mapo.rewrite.lifting.geometry import DIGITS, Geometry
+from mapo.rewrite.lifting.guards import spine
+from mapo.rewrite.lifting.refusals import InexpressibleError, LiftError
+from mapo.rewrite.lifting.returns import without_returns
+
+MOST_AXES = 3
+_MOST_CANDIDATES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """An index that takes each value from `offset` on in exactly one thread, for fixed other digits."""
+
+    index: Name
+    digits: tuple[str, ...]  # the least significant first
+    number: Polynomial  # its value, in digits
+    offset: Polynomial
+    source: Declare | Loop | None  # a loop strides over the launch; None where the author gave it no name
+
+    @property
+    def is_strided(self) -> bool:
+        return isinstance(self.source, Loop)
+
+
+def partitions(program: Program, geometry: Geometry) -> Iterator[tuple[Axis, ...]]:
+    """The ways to share out the digits that the kernel reads, innermost axis first; fewest axes first."""
+    needed = sorted(names_used(program.body) & set(DIGITS))
+    candidates = list(
+        {
+            (each.digits, each.is_strided): each for each in reversed(list(_candidates(program, geometry)))
+        }.values()
+    )
+    candidates.sort(key=lambda axis: (not axis.is_strided, axis.source is None, -len(axis.digits)))
+    for count in range(1, MOST_AXES + 1):
+        for chosen in combinations(candidates[:_MOST_CANDIDATES], count):
+            if sorted(digit for axis in chosen for digit in axis.digits) == needed:
+                yield tuple(sorted(chosen, key=lambda axis: DIGITS.index(axis.digits[0])))
+
+
+def _candidates(program: Program, geometry: Geometry) -> Iterator[Axis]:
+    """The best name for each set of digits comes first."""
+    scalars, changing = {scalar.name for scalar in program.scalars}, names_written(program.body)
+    declared = Counter(name for each in statements(program.body) for name in _own_names(each))
+    on_spine = list(spine(program.body))
+    named, unnamed = [], []
+    for statement, scope in scoped_statements(program.body):
+        if isinstance(statement, Declare) and statement.value and statement.name not in changing:
+            index = Name(statement.name, statement.type)
+            if (
+                declared[index.name] == 1
+                and not scope.loops[len([s for s in on_spine if s in scope.loops]) :]
+            ):
+                named.append(_axis(index, scope.polynomial(statement.value), statement, scalars, geometry))
+        elif isinstance(statement, Loop) and any(statement is each for each in on_spine):
+            axis = _axis(statement.index, scope.polynomial(statement.start), statement, scalars, geometry)
+            if axis and geometry.are_equal(scope.polynomial(statement.step), geometry.span(axis.digits)):
+                named.append(axis)
+        parts = (part for operand in operands(statement) for part in subexpressions(operand))
+        unnamed += [scope.polynomial(part) for part in parts if part.type.is_integer]
+    for dimension in "xyz":
+        block = binary("*", builtin("blockIdx", dimension), builtin("blockDim", dimension))
+        unnamed.append(Polynomial.of(binary("+", block, builtin("threadIdx", dimension))))
+    yield from filter(None, sorted(named, key=lambda axis: _is_unguarded(axis, on_spine)))
+    taken = names_used(program.body) | set(declared) | scalars | {array.name for array in program.arrays}
+    for number in dict.fromkeys(unnamed):
+        axis = _axis(Name("", UNSIGNED), number, None, set(), geometry)
+        if axis and not axis.offset:
+            stem = "thread" if axis.digits[0].startswith("thread") else "block"
+            name = f"{stem}_{axis.digits[0][-1]}"
+            while name in taken:
+                name += "_"
+            yield replace(axis, index=Name(name, UNSIGNED))
+
+
+def _is_unguarded(axis: Axis | None, on_spine: list[Statement]) -> bool:
+    guarded = {name for each in on_spine if isinstance(each, If) for name in names_in(each.condition)}
+    return axis is None or axis.index.name not in guarded
+
+
+def _own_names(statement: Statement) -> set[str]:
+    return names_declared((with_blocks(statement, lambda _: ()),))
+
+
+def _axis(
+    index: Name, number: Polynomial, source: Declare | Loop | None, scalars: set[str], geometry: Geometry
+) -> Axis | None:
+    strides = {digit: number.stride(digit) for digit in DIGITS if digit in number.names}
+    offset = Polynomial(frozenset(term for term in number.terms if not _reads_digits(*term[0])))
+    may_wrap = index.type.kind == "unsigned" and any(factor < 0 for _, factor in offset.terms)
+    if not index.type.is_integer or index.type.size < 4 or not offset.names <= scalars or may_wrap:
+        return None
+    digits: list[str] = []
+    while strides:
+        span = geometry.span(digits)
+        fitting = [digit for digit, stride in strides.items() if stride and geometry.are_equal(stride, span)]
+        if not fitting:
+            return None
+        digits.append(min(fitting, key=lambda digit: geometry.threads([digit]) > 1))
+        del strides[digits[-1]]
+    return Axis(index, tuple(digits), number, offset, source) if digits else None
+
+
+def _reads_digits(*expressions: Expression) -> bool:
+    return any(name in DIGITS for expression in expressions for name in names_in(expression))
+
+
+def _reads_builtins(expression: Expression) -> bool:
+    return any(map(is_builtin, names_in(expression)))
+
+
+def in_terms_of(axes: tuple[Axis, ...], program: Program) -> Block:
+    """The body for one value of each axis. A strided loop becomes a guard."""
+    return _Replacer(axes, program).block(program.body, {})
+
+
+class _Replacer:
+    def __init__(self, axes: tuple[Axis, ...], program: Program) -> None:
+        self._axes = axes
+        self._program = program
+        self._changing = names_written(program.body)
+
+    def block(self, block: Block, dropped: Mapping[str, Expression]) -> Block:
+        """`dropped` are the locals that mean nothing without the launch, with their values."""
+        result: list[Statement] = []
+        for statement in block:
+            is_source = any(statement is axis.source for axis in self._axes)
+            if isinstance(statement, Loop) and is_source:
+                statement = self._as_guard(statement)
+            elif is_source:
+                continue
+            if isinstance(statement, Opaque):
+                remaining = statement.reads & dropped.keys() or set(filter(is_builtin, statement.reads))
+            else:
+                statement = rewrite_operands(statement, lambda part: self._replaced(part, dropped))  # noqa: B023
+                remaining = {
+                    name for each in operands(statement) for name in names_in(each) if is_builtin(name)
+                }
+            if remaining and (value := self._steady_value(statement)):
+                assert isinstance(statement, Declare)
+                dropped = {**dropped, statement.name: value}
+            elif remaining:
+                message = f"{min(remaining)} is used other than to number the threads"
+                raise LiftError(message, self._program.location(statement.line))
+            else:
+                result.append(with_blocks(statement, lambda inner: self.block(inner, dropped)))  # noqa: B023
+        return tuple(result)
+
+    def _steady_value(self, statement: Statement) -> Expression | None:
+        if not isinstance(statement, Declare) or statement.value is None or not statement.type.is_integer:
+            return None
+        if {statement.name, *names_in(statement.value)} & self._changing:
+            return None
+        return converted(statement.value, statement.type)
+
+    def _as_guard(self, loop: Loop) -> If:
+        location = self._program.location(loop.line)
+        arrays = {array.name for array in self._program.arrays}
+        if carried := names_written(loop.body) - names_declared(loop.body) - arrays:
+            raise LiftError(
+                f"each thread carries {min(carried)} from one {loop.index.name} to the next", location
+            )
+        try:
+            body = without_returns(loop.body, "continue")
+        except InexpressibleError as reason:
+            raise LiftError(f"of {reason}", location) from None
+        if can_jump(body):
+            raise LiftError(f"a thread can leave the loop over {loop.index.name} early", location)
+        return If(binary("<", loop.index, loop.stop), body, line=loop.line)
+
+    def _replaced(self, expression: Expression, dropped: Mapping[str, Expression]) -> Expression:
+        return self._converted(rewrite(expression, substituting(dropped)))
+
+    def _converted(self, expression: Expression) -> Expression:
+        """The smallest parts that can be written without digits are."""
+        if not _reads_digits(expression):
+            return expression
+        whole = expression
+        expression = rewrite(whole, lambda part: None if part is whole else self._converted(part))
+        if not _reads_digits(expression) or not expression.type.is_integer:
+            return _without_idle_cast(expression)
+        number = Polynomial.of(expression)
+        for axis in self._axes:
+            if not axis.is_strided and (stride := number.stride(axis.digits[0])):
+                number += stride * (Polynomial.of(axis.index) - axis.number)
+        # The normal form forgets the casts that keep a wide product from overflowing.
+        is_safe = expression.type.size == 4 or all(
+            len(atoms) < 2 and abs(by) == 1 for atoms, by in number.terms if atoms
+        )
+        result = number.expression() if number else integer(0)
+        return converted(result, expression.type) if is_safe and not _reads_builtins(result) else expression
+
+
+def _without_idle_cast(expression: Expression) -> Expression:
+    """`(int)(unsigned)i`, for an int."""
+    if isinstance(expression, Cast) and isinstance(inner := expression.operand, Cast):
+        if (
+            inner.operand.type == expression.type
+            and inner.type.is_integer
+            and inner.type.size == expression.type.size
+        ):
+            return inner.operand if expression.type.is_integer else expression
+    return expression

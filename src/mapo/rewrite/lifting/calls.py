@@ -1,0 +1,223 @@
+"""Lifts calls: mathematics stays a call, and helpers that touch memory or compute indices are inlined."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from abc import abstractmethod
+
+from clang.cindex import Cursor, CursorKind
+
+from mapo.rewrite.ir import (
+    Assign,
+    Atomic,
+    Binary,
+    Block,
+    Call,
+    Comment,
+    Declare,
+    Element,
+    Expression,
+    Member,
+    Name,
+    Statement,
+    Unary,
+)
+from mapo.rewrite.ir.build import converted
+from mapo.rewrite.ir.traversal import (
+    has_atomic,
+    names_declared,
+    names_used,
+    names_written,
+    root,
+)
+from mapo.rewrite.lifting import types
+from mapo.rewrite.lifting.effects import is_arithmetic, is_library, is_trivial
+from mapo.rewrite.lifting.expressions import ExpressionLifter, result_type, unwrapped
+from mapo.rewrite.lifting.frame import Binding, Frame, Pointer
+from mapo.rewrite.lifting.refusals import InexpressibleError, PinnedVariableError
+from mapo.rewrite.lifting.returns import without_returns
+from mapo.rewrite.lifting.tree import Node
+
+INLINING_LIMIT = 200  # calls in one kernel
+_ATOMIC = re.compile(r"atomic(Add|Sub|Exch|Min|Max|Inc|Dec|CAS|And|Or|Xor)(_system)?")
+_OPERATOR = re.compile(r"operator([-+*/%&|^]|[<>]=?|[=!]=)")
+
+
+class CallLifter(ExpressionLifter):
+    @abstractmethod
+    def inlined_body(self, frame: Frame, result: Name | None) -> Block:
+        """A helper's statements, in which `return x;` assigns to `result` and then returns."""
+
+    def arguments(self, node: Node) -> list[Node]:
+        given = list(node.cursor.get_arguments())
+        found = [child for child in node.children if child.cursor in given]
+        if len(found) != len(given):
+            raise InexpressibleError("a call that leaves an argument to its default")
+        return found
+
+    def call(self, node: Node) -> Expression:
+        callee, arguments = node.cursor.referenced, self.arguments(node)
+        if callee is None:
+            raise InexpressibleError("an indirect call")
+        if callee.kind in (CursorKind.CONSTRUCTOR, CursorKind.CONVERSION_FUNCTION):
+            return self._conversion(node, callee, arguments)
+        if is_library(callee) and _ATOMIC.fullmatch(callee.spelling):
+            return self._atomic(node, arguments)
+        if is_library(callee) and callee.spelling == "__ldg":
+            return self.spelled_as_written(node, lambda: self.pointee(arguments[0]))
+        if self._is_pure(callee) and (is_library(callee) or not types.ir_type(node.cursor.type).is_integer):
+            return self._pure_call(node, callee, arguments)
+        try:
+            return self.spelled_as_written(node, lambda: self._inlined_value(node))
+        except InexpressibleError:
+            if not self._is_pure(callee):
+                raise
+            return self._pure_call(node, callee, arguments)
+
+    def _is_pure(self, callee: Cursor) -> bool:
+        parameters = [parameter.type for parameter in callee.get_arguments()]
+        by_value = (
+            types.innermost(each) if types.is_reference(each) and types.is_constant(each) else each
+            for each in parameters
+        )
+        return (
+            callee.kind == CursorKind.FUNCTION_DECL
+            and all(types.is_plain_data(each) and not types.is_array(each) for each in by_value)
+            and not types.is_reference(callee.result_type)
+            and self.lifting.unit.effects_of_calling(callee).is_pure
+        )
+
+    def _pure_call(self, node: Node, callee: Cursor, arguments: list[Node]) -> Expression:
+        values = tuple(map(self.value, arguments))
+        result = result_type(node, *values)
+        if operator := _OPERATOR.fullmatch(callee.spelling):
+            return (
+                Binary(operator[1], *values, result) if values[1:] else Unary(operator[1], values[0], result)
+            )
+        name = node.children[0]
+        is_spelled = name.macro is None or name.end < min((each.start for each in arguments), default=0)
+        text = self.function.code(name.start, name.end) if is_spelled else callee.spelling
+        is_in_reach = is_library(callee) or callee.semantic_parent.kind == CursorKind.TRANSLATION_UNIT
+        is_portable = is_in_reach and text == callee.spelling
+        if callee.spelling.startswith("operator") or (
+            (self.frame.is_foreign or not is_spelled) and not is_portable
+        ):
+            raise InexpressibleError(f"a call of `{callee.spelling}`")
+        return Call(text, values, result)
+
+    def _conversion(self, node: Node, callee: Cursor, arguments: list[Node]) -> Expression:
+        """Copies of structs, and the implicit conversions of `half` and its kin."""
+        if callee.kind == CursorKind.CONVERSION_FUNCTION:
+            arguments = node.children[0].operands
+        is_known = is_trivial(callee) or (is_library(callee) and is_arithmetic(callee))
+        if not is_known or len(arguments) != 1:
+            raise InexpressibleError("a constructor")
+        value = self.value(arguments[0])
+        return converted(value, types.ir_type(node.cursor.type))
+
+    def _atomic(self, node: Node, arguments: list[Node]) -> Expression:
+        address = arguments[0].bare
+        target = self.value(address.children[0]) if address.operator == "&" else self.pointee(address)
+        if not isinstance(root(target), Element):
+            raise InexpressibleError("an atomic operation on a local")
+        return Atomic(
+            node.cursor.spelling, unwrapped(target), tuple(map(self.value, arguments[1:])), target.type
+        )
+
+    def _inlined_value(self, node: Node) -> Expression:
+        before, result = self.inlined(node)
+        if result is None or names_written(before) - names_declared(before):
+            raise InexpressibleError(f"a call of `{node.cursor.spelling}` that changes more than its result")
+        self.lifting.hoist(*before)
+        return result
+
+    def inlined(self, node: Node) -> tuple[Block, Expression | None]:
+        """The statements that a call runs, and then its value."""
+        frame = self._callee_frame(node)
+        before: list[Statement] = []
+        respelled = self.lifting.respelled
+        with self.lifting.hoisting(before):
+            for parameter, argument in zip(frame.function.parameters, self.arguments(node), strict=True):
+                frame.bindings[parameter.cursor] = self._passed(frame, parameter, argument)
+        in_arguments = self.lifting.respelled - respelled
+        result = None
+        if node.cursor.type.spelling != "void":
+            last_word = "".join((frame.type_words(frame.function.root) or [])[-1:])
+            of = types.ir_type(node.cursor.type, frame.type_arguments.get(last_word))
+            result = Name(self.lifting.new_name(f"{node.cursor.spelling}_result"), of)
+        try:
+            body = without_returns(self.inlined_body(frame, result))
+        except PinnedVariableError as pinned:
+            raise InexpressibleError(f"a helper that moves its pointer `{pinned}`") from None
+        self.lifting.respelled = respelled + in_arguments
+        return _with_result((*before, *body), result, frame.call_line)
+
+    def _callee_frame(self, node: Node) -> Frame:
+        callee = node.cursor.referenced
+        is_plain = callee is not None and callee.kind == CursorKind.FUNCTION_DECL and not is_library(callee)
+        definition = callee.get_definition() if is_plain else None
+        self.lifting.inlined_calls += 1
+        active: Frame | None = self.frame
+        while active and active.function.cursor != definition:
+            active = active.caller
+        if definition is None or active or types.is_indirect(definition.result_type):
+            raise InexpressibleError(f"a call of `{node.cursor.spelling}`")
+        if self.lifting.inlined_calls > INLINING_LIMIT:
+            raise InexpressibleError(f"a call past the {INLINING_LIMIT} that are inlined")
+        function = self.lifting.unit.function(definition)
+        if len(function.parameters) != len(self.arguments(node)):
+            raise InexpressibleError(f"a call of `{node.cursor.spelling}`")
+        frame = Frame(self.lifting, function, self.frame, self.frame.line(node))
+        frame.changing = set(self.frame.changing)
+        return frame
+
+    def _passed(self, frame: Frame, parameter: Node, argument: Node) -> Binding:
+        declared, name = parameter.cursor.type, parameter.cursor.spelling or "unused"
+        is_pointer = types.is_pointer(declared) or types.is_array(declared)
+        given = self.pointee(argument) if is_pointer else self.value(argument)
+        words = [word for word in frame.type_words(parameter) or () if word.isidentifier()]
+        is_deduced = frame.function.is_template and given.type == types.ir_type(types.innermost(declared))
+        if is_deduced and words:
+            spelled = [word for word in words if word not in ("const", "__restrict__")]
+            frame.type_arguments.setdefault(spelled[0], given.type.spelling)
+        if is_pointer:
+            return Pointer(self.held(given, name, frame.call_line))
+        of = frame.written_type(types.innermost(declared), frame.type_words(parameter))
+        if types.is_reference(declared) and isinstance(root(given), Name | Element) and given.type == of:
+            return self.held(given, name, frame.call_line)
+        if parameter.cursor not in frame.written and _is_repeatable(frame, given):
+            return converted(given, of)
+        copy = Name(frame.name_for(parameter.cursor), of)
+        self.lifting.hoist(Declare(copy.name, of, given, line=frame.call_line))
+        return copy
+
+    def held(self, place: Expression, name: str, line: int) -> Expression:
+        """The same place, whatever becomes of the variables in its subscripts."""
+        place = unwrapped(place)
+        if isinstance(place, Member):
+            return dataclasses.replace(place, base=self.held(place.base, name, line))
+        if isinstance(place, Element):
+            subscripts = tuple(self.frame.frozen(each, f"{name}_offset", line) for each in place.subscripts)
+            return dataclasses.replace(place, subscripts=subscripts)
+        if not isinstance(place, Name):
+            raise InexpressibleError("the address of a temporary")
+        return place
+
+
+def _is_repeatable(callee: Frame, argument: Expression) -> bool:
+    """Whether an argument can stand in for its parameter throughout the helper."""
+    if has_atomic(argument):
+        return False
+    is_one_expression = [each.kind for each in callee.function.body.children] == [CursorKind.RETURN_STMT]
+    return callee.is_stable(argument) or (is_one_expression and not callee.written)
+
+
+def _with_result(body: Block, result: Name | None, line: int) -> tuple[Block, Expression | None]:
+    body = tuple(statement for statement in body if not isinstance(statement, Comment))
+    if result is None:
+        return body, None
+    last = body[-1] if body else None
+    if isinstance(last, Assign) and last.target == result and result.name not in names_used(body[:-1]):
+        return body[:-1], converted(last.value, result.type)
+    return (Declare(result.name, result.type, line=line), *body), result

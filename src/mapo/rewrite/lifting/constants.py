@@ -1,0 +1,115 @@
+"""Lifts literals, and the names that stand for them."""
+
+from __future__ import annotations
+
+from clang.cindex import CursorKind
+
+from mapo.rewrite.ir import Constant
+from mapo.rewrite.lifting import types
+from mapo.rewrite.lifting.effects import is_global, is_named_constant
+from mapo.rewrite.lifting.frame import Frame
+from mapo.rewrite.lifting.libclang import constant_value, spelled_at
+from mapo.rewrite.lifting.refusals import InexpressibleError
+from mapo.rewrite.lifting.tree import Node
+
+LITERALS = (
+    CursorKind.INTEGER_LITERAL,
+    CursorKind.FLOATING_LITERAL,
+    CursorKind.CHARACTER_LITERAL,
+    CursorKind.CXX_BOOL_LITERAL_EXPR,
+)
+_INFIX = (CursorKind.BINARY_OPERATOR, CursorKind.CONDITIONAL_OPERATOR)
+_PREFIX = (CursorKind.UNARY_OPERATOR, CursorKind.CSTYLE_CAST_EXPR)
+_SUFFIXES = {
+    "float": "f",
+    "double": "",
+    "int": "",
+    "unsigned int": "u",
+    "long": "l",
+    "unsigned long": "ul",
+    "long long": "ll",
+    "unsigned long long": "ull",
+}
+_WARP_SIZE = 32
+
+
+def _written(node: Node) -> Node:
+    return _written(node.children[0]) if node.is_implicit else node
+
+
+def is_operand(node: Node) -> bool:
+    """Whether its text needs no parentheses, whatever operator is put next to it."""
+    return _written(node).kind not in _INFIX + _PREFIX
+
+
+def named_constant(frame: Frame, node: Node) -> Constant | None:
+    """A macro, an enumerator, a constexpr, a template argument or a `sizeof`, under its own name."""
+    name = _macro_name(frame, node) or _declared_name(frame, node)
+    if name is None:
+        return None
+    written = _written(node)
+    is_warp_size = written.variable is not None and written.variable.spelling == "warpSize"
+    value = _WARP_SIZE if is_warp_size else constant_value(written.cursor)
+    of = written.cursor.type.get_canonical()
+    if of.get_declaration().kind == CursorKind.ENUM_DECL:
+        of = node.cursor.type
+    return None if value is None else Constant(name, types.ir_type(of), value)
+
+
+def _macro_name(frame: Frame, node: Node) -> str | None:
+    use, written = node.macro, _written(node)
+    if use is None or not _is_closed(node):
+        return None
+    if node.is_macro:
+        return use.cursor.spelling if use.is_plain_name and written.kind not in _INFIX else None
+    if written.kind not in (*LITERALS, CursorKind.PAREN_EXPR, CursorKind.UNARY_OPERATOR):
+        return None
+    names = use.names_starting_at(spelled_at(written.cursor.extent.start))
+    if len(names) > 1:
+        raise InexpressibleError(f"a macro in which {' and '.join(sorted(names))} cannot be told apart")
+    return names[0] if names else None
+
+
+def _is_closed(node: Node) -> bool:
+    """Whether it names no local; the compiler would fold one that is const."""
+    variables = (part.cursor.referenced for part in node.walk() if part.kind == CursorKind.DECL_REF_EXPR)
+    kinds = (CursorKind.VAR_DECL, CursorKind.PARM_DECL)
+    return all(each is None or each.kind not in kinds or is_global(each) for each in variables)
+
+
+def _declared_name(frame: Frame, node: Node) -> str | None:
+    written = _written(node)
+    if written.kind == CursorKind.DECL_REF_EXPR:
+        declaration = written.cursor.referenced
+        is_constant = declaration is None or is_named_constant(declaration)
+        if not is_constant and declaration.kind not in _CONSTANT_DECLARATIONS:
+            return None
+    elif written.kind != CursorKind.CXX_UNARY_EXPR or not _is_closed(written):
+        return None
+    if frame.is_foreign:
+        raise InexpressibleError("a constant of a helper's own template or namespace")
+    if node.macro is None:
+        text = frame.function.code(node.start, node.end)
+    else:
+        declaration = written.cursor.referenced
+        text = declaration.spelling if declaration and written.kind == CursorKind.DECL_REF_EXPR else ""
+    if not text[:1].isidentifier() or text in frame.lifting.visible:
+        raise InexpressibleError("a constant that has no name here")
+    return text
+
+
+_CONSTANT_DECLARATIONS = (CursorKind.ENUM_CONSTANT_DECL, CursorKind.TEMPLATE_NON_TYPE_PARAMETER)
+
+
+def literal(frame: Frame, node: Node) -> Constant:
+    value, of = constant_value(node.cursor), types.ir_type(node.cursor.type)
+    if value is not None and node.macro is None:
+        return Constant(frame.function.code(node.start, node.end), of, value)
+    if value is None or of.canonical not in _SUFFIXES or value < 0:
+        raise InexpressibleError("an unusual literal inside a macro")
+    if node.macro and node.macro.hides_a_constant_at(spelled_at(node.cursor.extent.start)):
+        raise InexpressibleError("a macro whose value lacks parentheses")
+    digits = f"{value:.9g}" if of.canonical == "float" else repr(value)
+    if of.kind == "float" and digits.isdigit():
+        digits += ".0"
+    return Constant(digits + _SUFFIXES[of.canonical], of, value)

@@ -1,0 +1,242 @@
+"""Lifts expressions, seeing through pointers and keeping the names of macros."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from clang.cindex import Cursor, CursorKind
+
+from mapo.rewrite.ir import (
+    Binary,
+    Cast,
+    Element,
+    Expression,
+    Macro,
+    Member,
+    Name,
+    Select,
+    Type,
+    Unary,
+)
+from mapo.rewrite.ir.build import binary, integer, literal_value
+from mapo.rewrite.ir.types import LONG, UNSIGNED
+from mapo.rewrite.lifting import constants, types
+from mapo.rewrite.lifting.effects import builtin_name
+from mapo.rewrite.lifting.frame import Frame, Pointer, Unknown
+from mapo.rewrite.lifting.refusals import InexpressibleError, PinnedVariableError
+from mapo.rewrite.lifting.tree import Node
+
+_CASTS = (CursorKind.CSTYLE_CAST_EXPR, CursorKind.CXX_FUNCTIONAL_CAST_EXPR, CursorKind.CXX_STATIC_CAST_EXPR)
+_NARROW_OFFSETS = "Offsets that are added to a pointer in several steps fit their 32-bit type together."
+
+
+class ExpressionLifter(ABC):
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+        self.lifting = frame.lifting
+        self.function = frame.function
+
+    @abstractmethod
+    def call(self, node: Node) -> Expression: ...
+
+    def value(self, node: Node) -> Expression:
+        """A number or a struct, or the place that holds one."""
+        if types.is_pointer(node.cursor.type) or types.is_array(node.cursor.type):
+            raise InexpressibleError("a pointer that is used as a value")
+        if types.is_volatile(node.cursor.type):
+            raise InexpressibleError("a volatile access")
+        if constant := constants.named_constant(self.frame, node):
+            return constant
+        if node.is_macro:
+            return self.spelled_as_written(node, lambda: self.place(node))
+        return self.place(node)
+
+    def spelled_as_written(self, node: Node, lift: Callable[[], Expression]) -> Expression:
+        """Keeps the author's text for an expansion, wherever that text is still valid."""
+        respelled, hoisted = self.lifting.respelled, len(self.lifting.hoisted or ())
+        expansion = lift()
+        is_changed = (respelled, hoisted) != (self.lifting.respelled, len(self.lifting.hoisted or ()))
+        if is_changed or self.frame.caller or (node.macro and not node.is_macro):
+            return expansion
+        text = self.function.code(node.start, node.end)
+        return Macro(text if constants.is_operand(node) else f"({text})", expansion, expansion.type)
+
+    def place(self, node: Node) -> Expression:
+        """Like `value`, but may also be a whole array or a row of one."""
+        kind = node.kind
+        if kind == CursorKind.PAREN_EXPR or node.is_implicit:
+            inner = node.children[0]
+            return self.place(inner) if types.is_array(inner.cursor.type) else self.value(inner)
+        if kind in constants.LITERALS:
+            return constants.literal(self.frame, node)
+        if kind in _CASTS:
+            return self._cast(node)
+        if kind == CursorKind.CALL_EXPR:
+            return self.call(node)
+        if kind not in _LIFTERS:
+            raise InexpressibleError(f"`{self.function.code(node.start, node.end)[:40]}`")
+        return _LIFTERS[kind](self, node)
+
+    def conditional_value(self, node: Node) -> Expression:
+        with self.lifting.hoisting(None):
+            return self.value(node)
+
+    def pointee(self, node: Node) -> Expression:
+        """What `*node` means."""
+        inner = node.children[-1] if node.children else node
+        if types.is_array(node.cursor.type) and not _is_parameter(node):
+            array = self.place(node)
+            if not isinstance(array, Element):
+                raise InexpressibleError("an array inside a struct")
+            return dataclasses.replace(array, subscripts=(*array.subscripts, integer(0)))
+        if node.kind == CursorKind.DECL_REF_EXPR:
+            if isinstance(binding := self._binding(node.cursor.referenced), Pointer):
+                return binding.target
+        elif node.kind == CursorKind.PAREN_EXPR or node.is_implicit or _keeps_pointee(node, inner):
+            return self.pointee(inner)
+        elif node.operator == "&":
+            return self._address(inner)
+        elif node.kind == CursorKind.BINARY_OPERATOR and node.operator in ("+", "-"):
+            return self._sum(node.children, node.operator)
+        raise InexpressibleError("a pointer that is cast, chosen or loaded")
+
+    def moved(self, target: Expression, operator: str, distance: Expression) -> Expression:
+        if literal_value(distance) == 0:
+            return target
+        if not isinstance(target, Element) or not target.subscripts or not distance.type.is_integer:
+            raise InexpressibleError("arithmetic on a pointer that is not into an array")
+        *outer, offset = target.subscripts
+        if operator == "-" and distance.type.kind == "unsigned":
+            distance = Cast(distance, LONG)
+        if operator == "+" and literal_value(offset) == 0:
+            return dataclasses.replace(target, subscripts=(*outer, distance))
+        total = binary(operator, offset, distance)
+        if total.type.size < 8 and None is literal_value(offset) is literal_value(distance):
+            self.lifting.assumptions.append(_NARROW_OFFSETS)
+        return dataclasses.replace(target, subscripts=(*outer, total))
+
+    def _sum(self, operands: list[Node], operator: str) -> Expression:
+        pointer, distance = operands if types.is_indirect(operands[0].cursor.type) else reversed(operands)
+        return self.moved(self.pointee(pointer), operator, self.value(distance))
+
+    def _address(self, node: Node) -> Expression:
+        target = unwrapped(self.value(node))
+        if isinstance(target, Element) and len(target.subscripts) > 1:
+            # Such a pointer may run on into the next row, and subscripts are taken to stay within theirs.
+            raise InexpressibleError("the address of an element of an array of arrays")
+        return target
+
+    def _binding(self, variable: Cursor) -> Expression | Pointer:
+        binding = self.frame.bindings.get(variable) or self.frame.global_binding(variable)
+        if binding is Unknown.LOST:
+            raise PinnedVariableError(variable)
+        if binding is Unknown.TEXT:
+            raise InexpressibleError(f"a use of `{variable.spelling}`")
+        self.lifting.respelled += not is_as_written(variable, binding)
+        return binding
+
+    def _variable(self, node: Node) -> Expression:
+        variable = node.cursor.referenced
+        binding = self._binding(variable) if variable else None
+        if binding is None or isinstance(binding, Pointer):
+            raise InexpressibleError("a constant that has no name here")
+        return binding
+
+    def _subscript(self, node: Node) -> Expression:
+        return self._sum(node.children, "+")
+
+    def _member(self, node: Node) -> Expression:
+        if name := builtin_name(node):
+            return Name(name, UNSIGNED)
+        member = node.cursor.referenced
+        is_field = member is not None and member.kind == CursorKind.FIELD_DECL and len(node.children) == 1
+        if not is_field or member.is_bitfield() or member.semantic_parent.kind == CursorKind.UNION_DECL:
+            raise InexpressibleError("a member of a union, a bit field or a method")
+        base = node.children[0]
+        lifted = self.pointee(base) if types.is_indirect(base.cursor.type) else self.value(base)
+        return Member(lifted, member.spelling, types.ir_type(node.cursor.type))
+
+    def _unary(self, node: Node) -> Expression:
+        if node.operator == "*":
+            return self.pointee(node.children[0])
+        if node.operator not in ("+", "-", "~", "!"):
+            raise InexpressibleError(f"`{node.operator}` inside an expression")
+        operand = self.value(node.children[0])
+        return Unary(node.operator, operand, result_type(node, operand))
+
+    def _binary(self, node: Node) -> Expression:
+        if node.operator in ("=", ",", "<=>", ".*", "->*"):
+            raise InexpressibleError(f"`{node.operator}` inside an expression")
+        left = self.value(node.children[0])
+        right = (self.conditional_value if node.operator in ("&&", "||") else self.value)(node.children[1])
+        return Binary(node.operator, left, right, result_type(node, left, right))
+
+    def _select(self, node: Node) -> Expression:
+        condition = self.value(node.children[0])
+        then, otherwise = map(self.conditional_value, node.children[1:])
+        return Select(condition, then, otherwise, result_type(node, then, otherwise))
+
+    def _cast(self, node: Node) -> Expression:
+        if len(node.operands) < 1 or node.cursor.type.spelling == "void":
+            raise InexpressibleError("a cast without a value")
+        operand = node.operands[-1]
+        words = None
+        if node.start < operand.start and not (node.macro and node.macro.end >= operand.end):
+            words = self.function.words(node.start, operand.start)
+            opening = {CursorKind.CSTYLE_CAST_EXPR: 1, CursorKind.CXX_STATIC_CAST_EXPR: 2}.get(node.kind, 0)
+            words = words[opening : -max(opening, 1)]
+        if "&" in (words or ()) or (words is None and not operand.is_implicit and operand.variable):
+            raise InexpressibleError("a cast to a reference")
+        value, to = self.value(operand), self.frame.written_type(node.cursor.type, words)
+        return Cast(value.operand if isinstance(value, Cast) and value.type == to else value, to)
+
+
+_LIFTERS: dict[CursorKind, Callable[[ExpressionLifter, Node], Expression]] = {
+    CursorKind.DECL_REF_EXPR: ExpressionLifter._variable,
+    CursorKind.ARRAY_SUBSCRIPT_EXPR: ExpressionLifter._subscript,
+    CursorKind.MEMBER_REF_EXPR: ExpressionLifter._member,
+    CursorKind.UNARY_OPERATOR: ExpressionLifter._unary,
+    CursorKind.BINARY_OPERATOR: ExpressionLifter._binary,
+    CursorKind.CONDITIONAL_OPERATOR: ExpressionLifter._select,
+}
+
+
+def result_type(node: Node, *operands: Expression) -> Type:
+    """An operand's spelling of the type, such as `T`, is worth more than the compiler's."""
+    result = types.ir_type(node.cursor.type)
+    return next((operand.type for operand in operands if operand.type == result), result)
+
+
+def unwrapped(expression: Expression) -> Expression:
+    return unwrapped(expression.expansion) if isinstance(expression, Macro) else expression
+
+
+def is_as_written(variable: Cursor, binding: Expression | Pointer) -> bool:
+    """Whether source text that names the variable still means what the binding does."""
+    if isinstance(binding, Pointer):
+        target = binding.target
+        is_start = isinstance(target, Element) and target.subscripts == (integer(0),)
+        return is_start and variable.kind == CursorKind.PARM_DECL and _name(target) == variable.spelling
+    return _name(binding) == variable.spelling and not types.is_reference(variable.type)
+
+
+def _name(expression: Expression) -> str | None:
+    if isinstance(expression, Element):
+        return expression.array
+    return expression.name if isinstance(expression, Name) else None
+
+
+def _is_parameter(node: Node) -> bool:
+    """libclang gives a parameter `a[n]` its array type, though it is a pointer."""
+    return node.variable is not None and node.variable.kind == CursorKind.PARM_DECL
+
+
+def _keeps_pointee(node: Node, operand: Node) -> bool:
+    if node.kind not in (*_CASTS, CursorKind.CXX_REINTERPRET_CAST_EXPR, CursorKind.CXX_CONST_CAST_EXPR):
+        return False
+    pointers = [each.cursor.type.get_canonical() for each in (node, operand)]
+    return (
+        all(map(types.is_pointer, pointers)) and len({types.ir_type(p.get_pointee()) for p in pointers}) == 1
+    )

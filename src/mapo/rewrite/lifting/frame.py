@@ -1,0 +1,178 @@
+"""What is known while one function's body is lifted: what each of its variables stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import Enum
+from itertools import count
+
+from clang import cindex
+from clang.cindex import Cursor, CursorKind
+
+from mapo.rewrite.ir import Array, Atomic, Declare, Element, Expression, Name, Statement, Type
+from mapo.rewrite.ir.traversal import names_in, subexpressions
+from mapo.rewrite.lifting import types
+from mapo.rewrite.lifting.effects import Unit, has_attribute, is_global, is_shared
+from mapo.rewrite.lifting.refusals import InexpressibleError
+from mapo.rewrite.lifting.tree import Function, Node
+
+_NOT_TYPE_WORDS = frozenset(
+    [
+        "const",
+        "constexpr",
+        "register",
+        "static",
+        "__shared__",
+        "__restrict__",
+        "__restrict",
+        "restrict",
+        "*",
+        "&",
+        "__grid_constant__",
+    ]
+)
+_TYPE_KEYWORDS = frozenset(
+    ["bool", "char", "short", "int", "long", "signed", "unsigned", "float", "double", "size_t"]
+)
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """A pointer that is folded away: `target` is what `*pointer` means."""
+
+    target: Expression
+
+
+class Unknown(Enum):
+    TEXT = "only opaque text can use the variable"
+    LOST = "the pointer has moved, and the path taken decides where to"
+
+
+Binding = Expression | Pointer | Unknown
+
+
+@dataclass
+class Lifting:
+    """The state of one attempt at a kernel, shared with the helpers that are inlined into it."""
+
+    unit: Unit
+    pinned: frozenset[Cursor]  # variables that must stay as written
+    spelled: frozenset[str]  # every word of the kernel's text
+    visible: set[str] = field(default_factory=set)
+    counters: dict[str, Cursor] = field(default_factory=dict)  # loop indices that are declared early
+    arrays: dict[str, Array] = field(default_factory=dict)
+    hoisted: list[Statement] | None = None  # what must run first; None where evaluation is conditional
+    respelled: int = 0  # how many uses of variables were lifted as something other than their names
+    inlined_calls: int = 0
+    assumptions: list[str] = field(default_factory=list)
+    notes: list[tuple[int, str]] = field(default_factory=list)
+
+    def new_name(self, wanted: str) -> str:
+        numbered = (f"{wanted}_{number}" for number in count(2))
+        name = wanted
+        while name in self.visible or name in self.spelled:
+            name = next(numbered)
+        self.visible.add(name)
+        return name
+
+    @contextmanager
+    def hoisting(self, into: list[Statement] | None) -> Iterator[None]:
+        outer, self.hoisted = self.hoisted, into
+        try:
+            yield
+        finally:
+            self.hoisted = outer
+
+    def hoist(self, *statements: Statement) -> None:
+        if statements:
+            if self.hoisted is None:
+                raise InexpressibleError("a helper call in a loop's header or after `&&`, `||` or `?`")
+            self.hoisted += statements
+
+
+@dataclass
+class Frame:
+    lifting: Lifting
+    function: Function
+    caller: Frame | None = None
+    call_line: int = 0
+    bindings: dict[Cursor, Binding] = field(default_factory=dict)
+    type_arguments: dict[str, str] = field(default_factory=dict)  # a helper's `T`, as the caller spells it
+    changing: set[str] = field(default_factory=set)  # names in the IR whose values may change from here on
+
+    def __post_init__(self) -> None:
+        self.written = self.lifting.unit.effects([self.function.body]).writes
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether names that are valid here may mean nothing, or something else, in the kernel."""
+        if self.caller is None:
+            return False
+        kernel = self
+        while kernel.caller:
+            kernel = kernel.caller
+        scope = self.function.cursor.semantic_parent
+        is_in_reach = scope.kind == cindex.CursorKind.TRANSLATION_UNIT
+        return self.function.is_template or not (
+            is_in_reach or scope == kernel.function.cursor.semantic_parent
+        )
+
+    def line(self, node: Node) -> int:
+        return self.call_line or node.line
+
+    def name_for(self, variable: Cursor) -> str:
+        """The author's name, unless that would hide another."""
+        lifting, name = self.lifting, variable.spelling
+        if self.caller or name in lifting.visible:
+            name = lifting.new_name(name)
+        lifting.visible.add(name)
+        if variable in self.written:
+            self.changing.add(name)
+        else:
+            self.changing.discard(name)
+        return name
+
+    def global_binding(self, variable: Cursor) -> Expression | Unknown:
+        name = variable.spelling
+        is_simple = is_global(variable) and variable.semantic_parent.kind == CursorKind.TRANSLATION_UNIT
+        if not is_simple or name in self.lifting.visible or not types.is_plain_data(variable.type):
+            return Unknown.TEXT
+        if is_shared(variable):
+            return Unknown.TEXT
+        element = types.ir_type(types.innermost(variable.type))
+        is_constant = has_attribute(variable, CursorKind.CUDACONSTANT_ATTR)
+        self.lifting.arrays.setdefault(name, Array(name, element, "constant" if is_constant else "global"))
+        return Element(name, (), element)
+
+    def written_type(self, of: cindex.Type, words: list[str] | None) -> Type:
+        """A type as the author spelled it in `words`, which are None where a macro hides them."""
+        words = [word for word in words or () if word not in _NOT_TYPE_WORDS]
+        if len(words) == 1 and words[0] in self.type_arguments:
+            return types.ir_type(of, self.type_arguments[words[0]])
+        is_builtin = bool(words) and _TYPE_KEYWORDS.issuperset(words)
+        if words and "auto" not in words and "(" not in words and (is_builtin or not self.is_foreign):
+            return types.ir_type(of, " ".join(words).replace(" :: ", "::"))
+        found = types.ir_type(of)
+        if self.function.is_template and not found.is_integer:
+            raise InexpressibleError("a type that may depend on a template's arguments")
+        return types.ir_type(of.get_canonical()) if self.is_foreign else found
+
+    def type_words(self, declaration: Node, start: int | None = None) -> list[str] | None:
+        name = declaration.cursor.location
+        is_hidden = self.function.words(name.offset, name.offset + 1) != [declaration.cursor.spelling]
+        return None if is_hidden else self.function.words(start or declaration.start, name.offset)
+
+    def is_stable(self, value: Expression) -> bool:
+        """Whether it means the same, and costs no load, wherever it is repeated from here on."""
+        loads = any(isinstance(part, Element | Atomic) for part in subexpressions(value))
+        return not loads and not names_in(value) & self.changing
+
+    def frozen(self, value: Expression, wanted: str, line: int) -> Expression:
+        """The value that it has now."""
+        if self.is_stable(value):
+            return value
+        name = self.lifting.new_name(wanted)
+        self.lifting.hoist(Declare(name, value.type, value, qualifier="const", line=line))
+        return Name(name, value.type)

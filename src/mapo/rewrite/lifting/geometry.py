@@ -1,0 +1,134 @@
+"""A launch as the digits of a number: each of `threadIdx.x` and its kin counts up to its size."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Mapping
+from math import prod
+
+from mapo.errors import InputError
+from mapo.kernel import Kernel, LaunchNames, evaluate, names_in, parse_expression
+from mapo.rewrite.ir import Call, Constant, Expression, Name
+from mapo.rewrite.ir.build import add, binary, builtin, integer, literal_value, multiply, subtract
+from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.traversal import rewrite
+from mapo.rewrite.ir.types import INT
+from mapo.rewrite.lifting.refusals import LiftError
+
+DIGITS = tuple(f"{variable}.{dimension}" for variable in ("threadIdx", "blockIdx") for dimension in "xyz")
+_SIZE_OF = {"threadIdx": "blockDim", "blockIdx": "gridDim"}
+_SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
+_GROWTH = 1031  # past a block, and a multiple of none
+
+_Fraction = tuple[Expression, Expression]
+
+
+class Geometry:
+    def __init__(self, kernel: Kernel, scalars: tuple[Name, ...]) -> None:
+        self._names = LaunchNames(kernel)
+        self._scalars = {scalar.name: scalar for scalar in scalars}
+        shapes = (kernel.options.block or (), kernel.options.grid or ())
+        self._texts = dict(
+            zip(DIGITS, (text for shape in shapes for text in (*shape, "1", "1")[:3]), strict=True)
+        )
+        self.values: Mapping[str, int] = {
+            name: value
+            for name in (*self._scalars, *kernel.options.args)
+            if name in self._names and isinstance(value := self._names[name], int)
+        }
+
+    def threads(self, digits: Iterable[str], values: Mapping[str, int] | None = None) -> int:
+        """How many values the digits take together."""
+        texts = [self._texts[digit] for digit in digits]
+        names = {name: self._names[name] for text in texts for name in names_in(text)} | dict(values or {})
+        return prod(int(evaluate(text, names)) for text in texts)
+
+    def follows_arguments(self, digits: Iterable[str]) -> bool:
+        return any(name in self.values for digit in digits for name in names_in(self._texts[digit]))
+
+    def is_symbolic(self, digits: Iterable[str]) -> bool:
+        return any(names_in(self._texts[digit]) for digit in digits)
+
+    def other_sizes(self, digits: tuple[str, ...]) -> Iterator[tuple[Mapping[str, int], int]]:
+        """The arguments with one of them changed, and the threads that the launch would then have."""
+        for name, value in self.values.items():
+            for changed in (value * 2, value + _GROWTH, value // 2):
+                values = {**self.values, name: changed}
+                sizes = [self._size_given(digit, values) for digit in digits]
+                if all(size is not None and size > 0 for size in sizes):
+                    yield values, self.threads(digits, values)
+
+    def _size_given(self, digit: str, values: Mapping[str, int]) -> int | None:
+        text = self._texts[digit]
+        try:
+            size = evaluate(text, {name: self._names[name] for name in names_in(text)} | dict(values))
+        except InputError:
+            return None
+        return size if isinstance(size, int) else None
+
+    def span(self, digits: Iterable[str]) -> Polynomial:
+        """The product of the digits' sizes."""
+        total = Polynomial.of(1)
+        for digit in digits:
+            variable, _, dimension = digit.partition(".")
+            total *= Polynomial.of(builtin(_SIZE_OF[variable], dimension))
+        return total
+
+    def are_equal(self, left: Polynomial, right: Polynomial) -> bool:
+        """Where a constant stands for the block's size, it must have that value in this launch."""
+
+        def known(part: Expression) -> Expression | None:
+            if isinstance(part, Constant):
+                return integer(int(part.value))
+            if isinstance(part, Name) and part.name.startswith("blockDim."):
+                digit = part.name.replace("blockDim", "threadIdx")
+                return None if self.follows_arguments([digit]) else integer(self.threads([digit]))
+            return None
+
+        return not Polynomial.of(rewrite((left - right).expression(), known))
+
+    def extent(self, digits: Iterable[str]) -> Expression:
+        """The launch's own expression for `threads(digits)`, in C."""
+        fractions = [self._fraction(parse_expression(self._texts[digit])) for digit in digits]
+        numerator: Expression = integer(1)
+        denominator: Expression = integer(1)
+        for top, bottom in fractions:
+            numerator, denominator = multiply(top, numerator), multiply(bottom, denominator)
+        quotient = Polynomial.of(numerator).divided_by(Polynomial.of(denominator))
+        return binary("/", numerator, denominator) if quotient[1] else quotient[0].expression()
+
+    def _fraction(self, node: ast.expr) -> _Fraction:
+        one = integer(1)
+        match node:
+            case ast.Constant(value=int(value)):
+                return integer(value), one
+            case ast.Constant(value=float(value)) if value.is_integer():
+                return integer(int(value)), one
+            case ast.Name(name) if isinstance(value := self._names[name], int):
+                is_field = name in self.values and name not in self._scalars
+                if not is_field:
+                    return self._scalars.get(name) or Constant(name, INT, value), one
+            case ast.BinOp(left, operator, right):
+                if result := _combined(self._fraction(left), type(operator), self._fraction(right)):
+                    return result
+            case ast.Call(ast.Name("ceil" | "floor" as rounding), [operand]):
+                top, bottom = self._fraction(operand)
+                return binary("/", add(top, subtract(bottom, 1)) if rounding == "ceil" else top, bottom), one
+            case ast.Call(ast.Name("min" | "max" as function), [left, right]):
+                (first, below), (second, other) = self._fraction(left), self._fraction(right)
+                if literal_value(below) == literal_value(other) == 1 and first.type == second.type:
+                    return Call(function, (first, second), first.type), one
+        raise LiftError(f"no guard bounds an index, and the launch's `{ast.unparse(node)}` has no form in C")
+
+
+def _combined(left: _Fraction, operator: type[ast.operator], right: _Fraction) -> _Fraction | None:
+    (a, b), (c, d) = left, right
+    if operator is ast.Mult:
+        return multiply(a, c), multiply(b, d)
+    if operator is ast.Div:
+        return multiply(a, d), multiply(b, c)
+    if operator is ast.FloorDiv:
+        return binary("/", multiply(a, d), multiply(b, c)), integer(1)
+    if operator in _SYMBOLS:
+        return binary(_SYMBOLS[operator], multiply(a, d), multiply(c, b)), multiply(b, d)
+    return None

@@ -1,0 +1,75 @@
+"""Lifts a kernel: first as written, and then, where that is sound, to a parallel nest."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from mapo.errors import Location, UnsupportedError
+from mapo.kernel import Kernel, resolve_launch
+from mapo.kernel.syntax import kernel_cursor
+from mapo.rewrite.ir import Header, Lifted, Program
+from mapo.rewrite.lifting.as_written import lift_body
+from mapo.rewrite.lifting.effects import Unit
+from mapo.rewrite.lifting.geometry import Geometry
+from mapo.rewrite.lifting.header import header_of, restrict_position
+from mapo.rewrite.lifting.nest import parallel_nest
+from mapo.rewrite.lifting.opaque import unknown_code
+from mapo.rewrite.lifting.refusals import InexpressibleError, LiftError
+
+_KEPT = 8
+_recent: list[tuple[Kernel, Lifted]] = []
+
+
+def lift(kernel: Kernel) -> Lifted:
+    """Never fails on a kernel that compiles: at worst the body is one piece of text, and the notes say why."""
+    for other, lifted in _recent:
+        if other is kernel or other == kernel:
+            return lifted
+    lifted = _lift(kernel)
+    _recent[:] = [(kernel, lifted), *_recent[: _KEPT - 1]]
+    return lifted
+
+
+def _lift(kernel: Kernel) -> Lifted:
+    try:
+        program, notes = _as_written(kernel)
+    except InexpressibleError as reason:
+        return _unlifted(kernel, f"because of {reason}")
+    except UnsupportedError as error:
+        return _unlifted(kernel, f"because {error.message}")
+    try:
+        return Lifted(program, parallel_nest(program, Geometry(kernel, program.scalars)), notes)
+    except LiftError as error:
+        where = error.location if error.location and error.location.line else kernel.location
+        return Lifted(program, None, (*notes, f"{where}: no parallel loop nest, because {error.message}"))
+
+
+def _as_written(kernel: Kernel) -> tuple[Program, tuple[str, ...]]:
+    cursor, path, text = kernel_cursor(kernel), str(kernel.source.path), _header_text(kernel)
+    unit = Unit(cursor.translation_unit)
+    function = unit.function(cursor)
+    if function.body.macro:
+        raise InexpressibleError("a macro that supplies its braces")
+    body = lift_body(unit, function, resolve_launch(kernel).aliases)
+    positions = {
+        each.cursor.spelling: restrict_position(function, text, each) for each in function.parameters
+    }
+    arrays = tuple(replace(array, restrict_at=positions.get(array.name)) for array in body.arrays)
+    program = Program(
+        path, header_of(function, text), body.scalars, arrays, body.statements, body.assumptions
+    )
+    notes = (f"{Location(path, line)}: kept as written, because of {reason}" for line, reason in body.opaque)
+    return program, tuple(notes)
+
+
+def _unlifted(kernel: Kernel, reason: str) -> Lifted:
+    text = _header_text(kernel)
+    start, end = kernel.body_span
+    names = [each.name for each in (*kernel.parameters, *kernel.variables)]
+    body = unknown_code(kernel.source.text[start + 1 : end - 1].replace("\r\n", "\n"), names, kernel.line)
+    program = Program(str(kernel.source.path), Header(text, (len(text), len(text))), (), (), (body,))
+    return Lifted(program, None, (f"{kernel.location}: the kernel is kept as written, {reason}",))
+
+
+def _header_text(kernel: Kernel) -> str:
+    return kernel.source.text[kernel.definition_span[0] : kernel.body_span[0]].replace("\r\n", "\n")

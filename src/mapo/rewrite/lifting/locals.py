@@ -1,0 +1,124 @@
+"""Moves locals that are declared early to where they are first needed.
+
+int k; float sum;
+for (j ...) {                       for (j ...) {
+    sum = 0;                 ->         float sum = 0;
+    for (k = 0; ...) ...                for (int k = 0; ...) ...
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+from mapo.rewrite.ir import Assign, Block, Declare, If, Loop, Name, Opaque, Statement
+from mapo.rewrite.ir.build import integer, literal_value, subtract
+from mapo.rewrite.ir.traversal import (
+    blocks,
+    has_atomic,
+    loops,
+    names_in,
+    names_used,
+    names_written,
+    operands,
+    with_blocks,
+)
+
+
+def localized(block: Block) -> Block:
+    result = list(block)
+    for position in reversed(range(len(result))):
+        if isinstance(declaration := result[position], Declare):
+            result[position:] = _placed(declaration, tuple(result[position + 1 :]))
+    return tuple(with_blocks(statement, localized) for statement in result)
+
+
+def shared_counter(block: Block, visible: frozenset[str] = frozenset()) -> str | None:
+    """A loop's index that is still a variable of an outer scope, because its value is needed there."""
+    for statement in block:
+        if isinstance(statement, Loop) and statement.index.name in visible:
+            return statement.index.name
+        for inner in blocks(statement):
+            if name := shared_counter(inner, visible):
+                return name
+        if isinstance(statement, Declare | Opaque):
+            visible |= statement.declares if isinstance(statement, Opaque) else {statement.name}
+    return None
+
+
+def ascending(block: Block, new_name: Callable[[str], str]) -> Block:
+    """Counts each descending loop's steps instead, and derives its index from that."""
+
+    def turned(statement: Statement) -> Statement:
+        statement = with_blocks(statement, lambda inner: ascending(inner, new_name))
+        if not isinstance(statement, Loop) or literal_value(statement.step) != -1:
+            return statement
+        index = statement.index
+        count = Name(new_name(f"{index.name}_steps"), index.type)
+        first = Declare(
+            index.name, index.type, subtract(statement.start, count), (), "const", line=statement.line
+        )
+        trips, body = subtract(statement.start, statement.stop), (first, *statement.body)
+        return replace(statement, index=count, start=integer(0), stop=trips, step=integer(1), body=body)
+
+    return tuple(map(turned, block))
+
+
+def _placed(declaration: Declare, scope: Block) -> Block:
+    """The declaration and the rest of its scope, rearranged."""
+    name, value = declaration.name, declaration.value
+    users = [position for position, statement in enumerate(scope) if _mentions(statement, name)]
+    if declaration.shape or declaration.qualifier or (value and has_atomic(value)):
+        return (declaration, *scope)
+    if not users:
+        return (declaration, *scope) if value else scope
+    before, first, after = scope[: users[0]], scope[users[0]], scope[users[0] + 1 :]
+    bare = replace(declaration, value=None)
+    if value and first_use(scope, name) == "read":
+        resumes = isinstance(first, Loop) and first.start == first.index and first.index.name == name
+        if not resumes or names_in(value) & names_written(before) or first_use(after, name) == "read":
+            return (declaration, *scope)
+        assert isinstance(first, Loop)
+        if names_in(value) & names_written(first.body):
+            return (declaration, *scope)
+        return (*before, replace(first, start=value), *_placed(bare, after))
+    if isinstance(first, Assign) and _overwrites(first, name):
+        return (*before, *_placed(replace(declaration, value=first.value, line=first.line), after))
+    if isinstance(first, If | Loop) and _is_private(first, name) and first_use(after, name) != "read":
+        is_index = isinstance(first, Loop) and first.index.name == name
+        inside = first if is_index else with_blocks(first, lambda inner: _placed(bare, inner))
+        return (*before, inside, *_placed(bare, after))
+    return (*before, declaration, first, *after) if value is None else (declaration, *scope)
+
+
+def first_use(block: Block, name: str) -> Literal["read", "overwritten"] | None:
+    """ "read" if some path may use the value that the variable has at the start of the block."""
+    for statement in block:
+        if isinstance(statement, Assign) and _overwrites(statement, name):
+            return "overwritten"
+        if not isinstance(statement, If | Loop):
+            if name in names_used((statement,)):
+                return "read"
+        elif not _is_private(statement, name):
+            return "read"
+        elif isinstance(statement, If) and all(first_use(side, name) for side in blocks(statement)):
+            return "overwritten"
+    return None
+
+
+def _is_private(statement: If | Loop, name: str) -> bool:
+    if any(name in names_in(operand) for operand in operands(statement)):
+        return False
+    is_index = isinstance(statement, Loop) and statement.index.name == name
+    return is_index or all(first_use(inner, name) != "read" for inner in blocks(statement))
+
+
+def _overwrites(assignment: Assign, name: str) -> bool:
+    target = assignment.target
+    is_whole = isinstance(target, Name) and target.name == name and not assignment.operator
+    return is_whole and name not in names_in(assignment.value)
+
+
+def _mentions(statement: Statement, name: str) -> bool:
+    return name in names_used((statement,)) or any(loop.index.name == name for loop in loops((statement,)))

@@ -1,0 +1,194 @@
+"""Turns what one thread runs, and its launch, into parallel loops."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import islice, takewhile
+from typing import cast
+
+from mapo.rewrite.dependences import independence
+from mapo.rewrite.ir import (
+    Barrier,
+    Block,
+    Comment,
+    Declare,
+    Dimension,
+    Expression,
+    Loop,
+    Name,
+    Opaque,
+    Program,
+    Statement,
+)
+from mapo.rewrite.ir.build import add, minimum
+from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.traversal import (
+    has_atomic,
+    names_used,
+    names_written,
+    operands,
+    rewrite_statements,
+    statements,
+)
+from mapo.rewrite.ir.values import integer_value
+from mapo.rewrite.lifting.axes import MOST_AXES, Axis, in_terms_of, partitions
+from mapo.rewrite.lifting.flattened import unflattened
+from mapo.rewrite.lifting.geometry import DIGITS, Geometry
+from mapo.rewrite.lifting.guards import Bound, bounds, without_guards
+from mapo.rewrite.lifting.refusals import InexpressibleError, LiftError
+from mapo.rewrite.lifting.returns import without_returns
+
+_MOST_TRIES = 12
+
+
+def parallel_nest(program: Program, geometry: Geometry) -> Program:
+    """Threads without barriers cannot depend on each other unless they race, which the verifier refuses."""
+    _require_independent_threads(program, geometry)
+    try:
+        program = replace(program, body=without_returns(program.body))
+    except InexpressibleError as reason:
+        raise LiftError(f"of {reason}") from None
+    failures = []
+    for axes in islice(partitions(program, geometry), _MOST_TRIES):
+        try:
+            return _nest(program, axes, geometry)
+        except LiftError as failure:
+            failures.append(failure)
+    raise next(iter(failures), LiftError(f"the threads are not numbered by one to {MOST_AXES} plain indices"))
+
+
+def _require_independent_threads(program: Program, geometry: Geometry) -> None:
+    for statement in statements(program.body):
+        if reason := _cooperation(statement):
+            raise LiftError(reason, program.location(statement.line))
+    if changed := names_written(program.body) & {scalar.name for scalar in program.scalars}:
+        raise LiftError(f"the parameter {min(changed)} is changed")
+    used = names_used(program.body)
+    for digit in DIGITS:
+        if digit not in used and (copies := geometry.threads([digit])) > 1:
+            raise LiftError(f"{digit} is ignored, so {copies} threads do each piece of work")
+
+
+def _cooperation(statement: Statement) -> str | None:
+    if isinstance(statement, Barrier) or (
+        isinstance(statement, Declare) and statement.qualifier == "__shared__"
+    ):
+        return "threads work together through shared memory or barriers"
+    if isinstance(statement, Opaque) and statement.synchronizes:
+        return "this code may involve other threads"
+    if isinstance(statement, Opaque) and statement.jumps:
+        return "this code jumps out of a construct that is kept as written"
+    return None
+
+
+def _nest(program: Program, axes: tuple[Axis, ...], geometry: Geometry) -> Program:
+    body = in_terms_of(axes, program)
+    loops, implied = [], []
+    for axis in axes:
+        loop, guards = _axis_loop(
+            program, axis, bounds(body, axis.index, axis.offset, geometry.values), geometry
+        )
+        loops.append(loop)
+        implied += guards
+    body = _without_leftovers(without_guards(body, implied), names_used(program.body))
+    opening = tuple(takewhile(lambda statement: isinstance(statement, Comment), program.body))
+    loops, body = unflattened(loops, body[len(opening) :], geometry.values)
+    body = _without_leftovers(body, names_used(program.body))
+    for loop in loops:
+        body = (replace(loop, body=body),)
+    nest = replace(program, body=opening + body)
+    if any(axis.is_strided for axis in axes):
+        nest = _with_independent_iterations(
+            nest, {axis.index for axis in axes if not axis.is_strided}, geometry
+        )
+    if names := [axis.index.name for axis in reversed(axes) if not axis.is_strided]:
+        listed = " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+        nest = nest.assuming(f"The old launch covered the whole range of {listed}, with one thread for each.")
+    return nest
+
+
+def _axis_loop(
+    program: Program, axis: Axis, found: list[Bound], geometry: Geometry
+) -> tuple[Loop, list[Expression]]:
+    """An empty loop over the axis, and the guards that its bounds imply."""
+    start, implied = axis.offset.expression(), []
+    for bound in found:
+        if (
+            not bound.is_upper
+            and (gap := (Polynomial.of(bound.limit) - Polynomial.of(start)).literal) is not None
+        ):
+            start = add(start, max(gap, 0))
+            implied.append(bound.guard)
+    uppers = [bound for bound in found if bound.is_upper]
+    line = axis.source.line if axis.source else 0
+    try:
+        stop = _stop(axis, uppers, geometry)
+    except LiftError as error:
+        raise LiftError(error.message, program.location(line)) from None
+    for bound in uppers:
+        slack = (Polynomial.of(bound.limit) - Polynomial.of(_tightest(uppers, geometry))).literal
+        if bound.is_exact and slack is not None and slack >= 0:
+            implied.append(bound.guard)
+    return Loop(
+        axis.index, start, stop, (), is_parallel=True, launched=_launched(axis, geometry), line=line
+    ), implied
+
+
+def _tightest(uppers: list[Bound], geometry: Geometry) -> Expression:
+    return min(
+        (bound.limit for bound in uppers), key=lambda limit: integer_value(limit, geometry.values) or 0
+    )
+
+
+def _stop(axis: Axis, uppers: list[Bound], geometry: Geometry) -> Expression:
+    name, offset = axis.index.name, axis.offset.expression()
+    guarded = _tightest(uppers, geometry) if uppers else None
+    if axis.is_strided:
+        if guarded is None:
+            raise LiftError(f"the end of the loop over {name} is not known at launch")
+        return guarded
+    if guarded is not None:
+        sizes = [(geometry.values, geometry.threads(axis.digits))]
+        sizes += geometry.other_sizes(axis.digits) if geometry.follows_arguments(axis.digits) else ()
+        needed = Polynomial.of(guarded) - axis.offset
+        if all((integer_value(needed.expression(), values) or 0) <= threads for values, threads in sizes):
+            return guarded
+    if not geometry.is_symbolic(axis.digits):
+        problem = "the launch stops short of the guard on" if guarded else "no guard bounds"
+        raise LiftError(f"{problem} {name}; write --grid and --block in terms of the sizes that they cover")
+    launched = add(geometry.extent(axis.digits), offset)
+    return launched if guarded is None else minimum(guarded, launched)
+
+
+def _launched(axis: Axis, geometry: Geometry) -> tuple[Dimension, int] | None:
+    dimension = axis.digits[0][-1]
+    thread, block = f"threadIdx.{dimension}", f"blockIdx.{dimension}"
+    if axis.is_strided or axis.digits not in ((thread, block), (block, thread), (block,)):
+        return None
+    if axis.digits == (block, thread) and geometry.threads([block]) > 1 and geometry.threads([thread]) > 1:
+        return None
+    return cast(Dimension, dimension), geometry.threads([thread]) if thread in axis.digits else 1
+
+
+def _without_leftovers(body: Block, once_used: set[str]) -> Block:
+    """Drops the locals that only the guards and the launch needed."""
+    unused = once_used - names_used(body)
+
+    def dropped(statement: Statement) -> Block | None:
+        is_leftover = isinstance(statement, Declare) and statement.name in unused
+        return () if is_leftover and not any(map(has_atomic, operands(statement))) else None
+
+    rest = rewrite_statements(body, dropped)
+    return body if rest == body else _without_leftovers(rest, once_used)
+
+
+def _with_independent_iterations(nest: Program, one_a_thread: set[Name], geometry: Geometry) -> Program:
+    """The iterations that one thread ran in turn need not be independent, even without a race."""
+    for loop in nest.axes:
+        if loop.index not in one_a_thread:
+            dependence, assumptions = independence(nest, loop, geometry.values)
+            if dependence:
+                raise LiftError(str(dependence), nest.location(dependence.line))
+            for assumption in assumptions:
+                nest = nest.assuming(assumption)
+    return nest

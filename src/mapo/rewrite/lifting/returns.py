@@ -1,0 +1,67 @@
+"""Turns early returns into branches.
+
+if (a) return;                 if (!a) {
+b();                    ->         b();
+                               }
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from mapo.rewrite.ir import Block, Comment, If, Jump, Statement
+from mapo.rewrite.ir.build import negation
+from mapo.rewrite.ir.traversal import names_declared, statements
+from mapo.rewrite.lifting.refusals import InexpressibleError
+
+
+def without_returns(block: Block, keyword: str = "return") -> Block:
+    """With "continue", does the same for the body of a loop."""
+    for position, statement in enumerate(block):
+        if _is_jump(statement, keyword):
+            return block[:position]
+        if isinstance(statement, If) and _can_leave((statement,), keyword):
+            return (*block[:position], _branch(statement, block[position + 1 :], keyword))
+        if _can_leave((statement,), keyword):
+            raise InexpressibleError(f"a `return` inside the loop on line {statement.line}")
+    return block
+
+
+def _branch(branch: If, rest: Block, keyword: str) -> If:
+    sides = [branch.then, branch.otherwise]
+    staying = [side for side in sides if not _always_leaves(side, keyword)]
+    has_code = any(not isinstance(statement, Comment) for statement in rest)
+    if has_code and (
+        len(staying) == 2 or any(names_declared(side) & names_declared(rest) for side in staying)
+    ):
+        raise InexpressibleError(f"a `{keyword}` deep inside the branch on line {branch.line}")
+    then, otherwise = (
+        without_returns(side if _always_leaves(side, keyword) else side + rest, keyword) for side in sides
+    )
+    if all(isinstance(statement, Comment) for statement in then):
+        return replace(branch, condition=negation(branch.condition), then=then + otherwise, otherwise=())
+    return replace(branch, then=then, otherwise=otherwise)
+
+
+def _is_jump(statement: Statement, keyword: str) -> bool:
+    return isinstance(statement, Jump) and statement.keyword == keyword
+
+
+def _can_leave(block: Block, keyword: str) -> bool:
+    if keyword == "return":
+        return any(_is_jump(statement, keyword) for statement in statements(block))
+    return any(
+        _is_jump(each, keyword) or (isinstance(each, If) and _can_leave(each.then + each.otherwise, keyword))
+        for each in block
+    )
+
+
+def _always_leaves(block: Block, keyword: str) -> bool:
+    return any(
+        _is_jump(each, keyword)
+        or (
+            isinstance(each, If)
+            and all(_always_leaves(side, keyword) for side in (each.then, each.otherwise))
+        )
+        for each in block
+    )

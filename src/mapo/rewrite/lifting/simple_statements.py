@@ -1,0 +1,177 @@
+"""Lifts declarations, assignments and calls whose value is dropped."""
+
+from __future__ import annotations
+
+from clang.cindex import Cursor, CursorKind, StorageClass
+
+from mapo.rewrite.ir import (
+    Assign,
+    Atomic,
+    Barrier,
+    Block,
+    Declare,
+    Element,
+    Evaluate,
+    Expression,
+    Name,
+    Statement,
+)
+from mapo.rewrite.ir.build import integer
+from mapo.rewrite.ir.traversal import has_atomic, root
+from mapo.rewrite.lifting import types
+from mapo.rewrite.lifting.calls import CallLifter
+from mapo.rewrite.lifting.effects import is_arithmetic, is_library, is_shared, is_trivial
+from mapo.rewrite.lifting.expressions import unwrapped
+from mapo.rewrite.lifting.frame import Pointer, Unknown
+from mapo.rewrite.lifting.libclang import has_initializer
+from mapo.rewrite.lifting.refusals import InexpressibleError, PinnedVariableError
+from mapo.rewrite.lifting.tree import Node
+
+_HARMLESS_ATTRIBUTES = (CursorKind.CUDASHARED_ATTR, CursorKind.CUDACONSTANT_ATTR, CursorKind.CUDADEVICE_ATTR)
+_ASSIGNING_OPERATORS = {f"operator{symbol}=": symbol for symbol in ("", "+", "-", "*", "/")}
+
+
+class SimpleStatementLifter(CallLifter):
+    def declarations(self, node: Node) -> Block:
+        first, lifted = node.children[0], list[Statement]()
+        words = self.frame.type_words(first, node.start)
+        for variable in node.children:
+            if variable.kind != CursorKind.VAR_DECL:
+                raise InexpressibleError("a declaration that is not of a variable")
+            with self.lifting.hoisting(lifted):
+                self._declare(variable, words)
+        return tuple(lifted)
+
+    def _declare(self, node: Node, words: list[str] | None) -> None:
+        variable, line = node.cursor, self.frame.line(node)
+        of, initializer = variable.type, _initializer(node)
+        attributes = [child.kind for child in node.children if child.kind.is_attribute()]
+        is_lasting = variable.storage_class == (StorageClass.EXTERN if is_shared(variable) else StorageClass.STATIC)
+        if is_lasting or types.is_volatile(of) or not set(attributes) <= set(_HARMLESS_ATTRIBUTES):
+            raise InexpressibleError("a static, extern, volatile or aligned variable")
+        if types.is_pointer(of) or types.is_reference(of):
+            self._fold(node, initializer)
+            return
+        is_hiding = variable.spelling in self.lifting.visible and variable in self.lifting.pinned
+        if is_hiding or not types.is_plain_data(of) or (types.is_array(of) and initializer):
+            raise InexpressibleError(f"the declaration of `{variable.spelling}`")
+        value = self.value(initializer) if initializer else None
+        element = types.innermost(of)
+        is_deduced = value is not None and "auto" in (words or ()) and value.type == types.ir_type(element)
+        declared = value.type if value and is_deduced else self.frame.written_type(element, words)
+        shape = self._shape(node)
+        name = self.frame.name_for(variable)
+        is_memory = bool(shape) or is_shared(variable)
+        self.frame.bindings[variable] = Element(name, (), declared) if is_memory else Name(name, declared)
+        if is_shared(variable):
+            if self.frame.caller:
+                raise InexpressibleError("a helper with shared memory of its own")
+            self.lifting.hoist(Declare(name, declared, None, shape, "__shared__", line=line))
+        elif "constexpr" in (words or ()):
+            self.lifting.hoist(Declare(name, declared, value, shape, "constexpr", line=line))
+        else:
+            qualifier = "const" if of.is_const_qualified() else ""
+            self.lifting.hoist(Declare(name, declared, value, shape, qualifier, line=line))
+
+    def _shape(self, node: Node) -> tuple[Expression, ...]:
+        rank = node.cursor.type.get_canonical().spelling.count("[")
+        if not rank:
+            return ()
+        if len(node.operands) < rank:
+            raise InexpressibleError("an array whose type has a name of its own")
+        with self.lifting.hoisting(None):
+            return tuple(self.value(extent) for extent in reversed(node.operands[:rank]))
+
+    def _fold(self, node: Node, initializer: Node | None) -> None:
+        variable = node.cursor
+        if variable in self.lifting.pinned or is_shared(variable):
+            raise InexpressibleError(f"the pointer `{variable.spelling}`")
+        if initializer is None:
+            self.frame.bindings[variable] = Unknown.LOST
+        elif types.is_pointer(variable.type):
+            self._point(variable, self.pointee(initializer), node)
+        else:
+            place = self.value(initializer)
+            if place.type != types.ir_type(types.innermost(variable.type)):
+                raise InexpressibleError("a reference to a converted value")
+            self.frame.bindings[variable] = self.held(place, variable.spelling, self.frame.line(node))
+
+    def _point(self, variable: Cursor, target: Expression, at: Node) -> None:
+        self.frame.bindings[variable] = Pointer(self.held(target, variable.spelling, self.frame.line(at)))
+
+    def expression_statement(self, node: Node) -> Block:
+        node, lifted = node.bare, list[Statement]()
+        with self.lifting.hoisting(lifted):
+            if node.operator == ",":
+                return tuple(each for part in node.children for each in self.expression_statement(part))
+            if node.operator in ("++", "--"):
+                self._assign(node, node.children[0], node.operator[0], None)
+            elif node.operator == "=" or node.kind == CursorKind.COMPOUND_ASSIGNMENT_OPERATOR:
+                self._assign(node, node.children[0], node.operator[:-1], node.children[1])
+            elif node.kind == CursorKind.CALL_EXPR and node.cursor.referenced:
+                self._call_statement(node, node.cursor.referenced)
+            else:
+                raise InexpressibleError("an expression whose value is dropped")
+        return tuple(lifted)
+
+    def _assign(self, node: Node, left: Node, operator: str, right: Node | None) -> Expression | None:
+        """`right` is None for `++` and `--`. Returns the target, unless that is a pointer."""
+        if types.is_indirect(left.cursor.type):
+            self._move_pointer(node, left, operator, right)
+            return None
+        if right and right.bare.operator == "=" and right.bare.children[0].variable:
+            inner = right.bare
+            value = self._assign(inner, inner.children[0], "", inner.children[1])
+        else:
+            value = self.value(right) if right else integer(1)
+        target = self.value(left)
+        is_atomic = has_atomic(target)
+        if value is None or not isinstance(root(target), Name | Element) or (is_atomic and operator):
+            raise InexpressibleError("an assignment to something other than a variable or an element")
+        self.lifting.hoist(Assign(target, value, operator, line=self.frame.line(node)))
+        return target
+
+    def _move_pointer(self, node: Node, left: Node, operator: str, right: Node | None) -> None:
+        variable = left.variable
+        if variable is None or self.frame.bindings.get(variable, Unknown.TEXT) is Unknown.TEXT:
+            raise InexpressibleError("an assignment to a pointer")
+        if variable in self.lifting.pinned:
+            raise PinnedVariableError(variable)
+        if operator:
+            target = self.moved(self.pointee(left), operator, self.value(right) if right else integer(1))
+        else:
+            assert right is not None
+            target = self.pointee(right)
+        self._point(variable, target, node)
+
+    def _call_statement(self, node: Node, callee: Cursor) -> None:
+        name, arguments, line = callee.spelling, self.arguments(node), self.frame.line(node)
+        is_built_in = is_trivial(callee) or (is_library(callee) and is_arithmetic(callee))
+        if name in _ASSIGNING_OPERATORS and is_built_in and len(arguments) == 2:
+            self._assign(node, arguments[0], _ASSIGNING_OPERATORS[name], arguments[1])
+        elif is_library(callee) and name == "__syncthreads":
+            self.lifting.hoist(Barrier(line=line))
+        elif not is_library(callee):
+            body, result = self.inlined(node)
+            if result and has_atomic(result):
+                raise InexpressibleError(f"a call of `{name}`")
+            self.lifting.hoist(*body)
+        elif isinstance(value := unwrapped(self.call(node)), Atomic):
+            self.lifting.hoist(Evaluate(value, line=line))
+        else:
+            raise InexpressibleError(f"a call of `{name}`")
+
+
+def _initializer(variable: Node) -> Node | None:
+    if not has_initializer(variable.cursor):
+        return None
+    value = variable.operands[-1]
+    constructor = value.cursor.referenced if value.kind == CursorKind.CALL_EXPR else None
+    if (
+        constructor
+        and is_trivial(constructor)
+        and not value.children
+        and value.start == variable.cursor.location.offset
+    ):
+        return None  # `float4 v;`
+    return value

@@ -1,0 +1,93 @@
+"""libclang's types as the IR's."""
+
+from __future__ import annotations
+
+import re
+
+from clang import cindex
+from clang.cindex import CursorKind, TypeKind
+
+from mapo.rewrite.ir import Type
+from mapo.rewrite.ir.types import Kind
+
+_KINDS: dict[Kind, tuple[str, ...]] = {
+    "bool": ("BOOL",),
+    "signed": ("CHAR_S", "SCHAR", "SHORT", "INT", "LONG", "LONGLONG"),
+    "unsigned": ("CHAR_U", "UCHAR", "USHORT", "UINT", "ULONG", "ULONGLONG"),
+    "float": ("FLOAT", "DOUBLE"),
+}
+_KIND_OF = {getattr(TypeKind, name): kind for kind, names in _KINDS.items() for name in names}
+_ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY, TypeKind.VARIABLEARRAY)
+_REFERENCES = (TypeKind.LVALUEREFERENCE, TypeKind.RVALUEREFERENCE)
+_QUALIFIER = re.compile(r"^(?:(?:const|volatile) )+")
+
+
+def ir_type(of: cindex.Type, spelling: str | None = None) -> Type:
+    canonical = of.get_canonical()
+    name = _QUALIFIER.sub("", canonical.spelling)
+    sugared = _QUALIFIER.sub("", of.spelling)
+    spelling = spelling or (name if sugared.startswith("__") and canonical.kind in _KIND_OF else sugared)
+    return Type(spelling, name, _KIND_OF.get(canonical.kind, "other"), max(canonical.get_size(), 0))
+
+
+def is_pointer(of: cindex.Type) -> bool:
+    return bool(of.get_canonical().kind == TypeKind.POINTER)
+
+
+def is_array(of: cindex.Type) -> bool:
+    return of.get_canonical().kind in _ARRAYS
+
+
+def is_reference(of: cindex.Type) -> bool:
+    return of.get_canonical().kind in _REFERENCES
+
+
+def is_record(of: cindex.Type) -> bool:
+    return bool(of.get_canonical().kind == TypeKind.RECORD)
+
+
+def is_indirect(of: cindex.Type) -> bool:
+    return is_pointer(of) or is_array(of) or is_reference(of)
+
+
+def innermost(of: cindex.Type) -> cindex.Type:
+    """What is left under one pointer or reference and any array bounds."""
+    if is_pointer(of) or is_reference(of):
+        of = (of if of.kind in (TypeKind.POINTER, *_REFERENCES) else of.get_canonical()).get_pointee()
+    while is_array(of):
+        of = (of if of.kind in _ARRAYS else of.get_canonical()).element_type
+    return of
+
+
+def is_constant(of: cindex.Type) -> bool:
+    """Whether the value, or what it leads to, is const."""
+    canonical = of.get_canonical()
+    return bool(
+        innermost(canonical).is_const_qualified() or (is_array(of) and canonical.is_const_qualified())
+    )
+
+
+def is_volatile(of: cindex.Type) -> bool:
+    return "volatile" in of.get_canonical().spelling
+
+
+def holds_address(of: cindex.Type) -> bool:
+    """Whether a value of this type can lead to other memory."""
+    if is_pointer(of) or is_reference(of):
+        return True
+    if is_array(of):
+        return holds_address(innermost(of))
+    if not is_record(of):
+        return False
+    parts = [*of.get_canonical().get_fields(), *of.get_canonical().get_bases()]
+    return any(holds_address(part.type) for part in parts)
+
+
+def is_plain_data(of: cindex.Type) -> bool:
+    """Whether a value is only numbers, and nothing runs when it goes out of scope."""
+    if holds_address(of) or is_volatile(of):
+        return False
+    members = (
+        innermost(of).get_canonical().get_declaration().get_children() if is_record(innermost(of)) else ()
+    )
+    return all(member.kind != CursorKind.DESTRUCTOR or member.is_default_method() for member in members)
