@@ -59,7 +59,11 @@ def _check_version(location: Location, words: list[str]) -> None:
         raise UnsupportedError(message, location)
 
 
-def _parse_step(location: Location, line: list[str]) -> Step:
+def parse_step(text: str) -> Step:
+    return _parse_step(None, text.split())
+
+
+def _parse_step(location: Location | None, line: list[str]) -> Step:
     words: list[str] = []
     settings: dict[str, str] = {}
     for word in line:

@@ -34,6 +34,7 @@ class Scope:
     conditions: tuple[Expression, ...] = ()  # all true here, already resolved
     definitions: Mapping[str, Expression] = field(default_factory=dict)  # integer locals that never change
     may_be_skipped: bool = False  # an earlier jump can pass over it, for a reason not in `conditions`
+    is_per_thread: bool = False
 
     def resolve(self, expression: Expression) -> Expression:
         """With integer locals replaced by their definitions."""
@@ -122,7 +123,7 @@ def _walk(block: Block, scope: Scope, changing: set[str]) -> Iterator[tuple[Stat
                 yield from _walk(statement.then, scope.given(statement.condition), changing)
                 yield from _walk(statement.otherwise, scope.given(negation(statement.condition)), changing)
             case PerThread():
-                yield from _walk(statement.body, scope, changing)
+                yield from _walk(statement.body, replace(scope, is_per_thread=True), changing)
             case Declare():
                 scope = _defining(scope, statement, changing)
         if can_jump((statement,)):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 
 from mapo.rewrite.ir.expressions import Binary, Call, Cast, Constant, Expression, Macro, Name, Unary
+from mapo.rewrite.ir.traversal import names_in, rewrite
 from mapo.rewrite.ir.types import BOOL, INT, UNSIGNED, Type, common_type
 
 TRUE = Constant("true", BOOL, 1)
+FALSE = Constant("false", BOOL, 0)
 OPPOSITES = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
 _FOLDS: dict[str, Callable[[int, int], int]] = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 
@@ -57,6 +59,10 @@ def _fold(symbol: str, left: Expression, right: Expression) -> Expression | None
         return right
     if (symbol == "*" and 0 in (first, second)) or (symbol, second) == ("%", 1):
         return integer(0)
+    if symbol == "+" and isinstance(right, Binary) and right.operator == "+":
+        # Regrouping must not move a sum into a narrower type.
+        is_one_width = left.type.size == right.left.type.size == right.type.size
+        return binary("+", binary("+", left, right.left), right.right) if is_one_width else None
     if symbol not in ("+", "-") or second is None or right.type != INT:
         return None
     addend = second if symbol == "+" else -second
@@ -65,6 +71,25 @@ def _fold(symbol: str, left: Expression, right: Expression) -> Expression | None
         if earlier is not None:
             return binary("+", left.left, addend + (earlier if left.operator == "+" else -earlier))
     return binary("-" if addend < 0 else "+", left, abs(addend)) if second < 0 else None
+
+
+def substituted(expression: Expression, values: Mapping[str, Expression]) -> Expression:
+    """With variables replaced, and the integer arithmetic around them folded again."""
+
+    def rule(part: Expression) -> Expression | None:
+        if not names_in(part) & values.keys():
+            return part
+        if isinstance(part, Binary) and part.type.is_integer:
+            return binary(part.operator, rewrite(part.left, rule), rewrite(part.right, rule))
+        return values.get(part.name) if isinstance(part, Name) else None
+
+    return rewrite(expression, rule)
+
+
+def zero(of: Type) -> Expression:
+    if of.kind == "other":
+        return Call(of.spelling, (), of)
+    return Constant({"float": "0.0f", "double": "0.0"}.get(of.spelling, "0"), of, 0)
 
 
 def add(first: Expression | int, *rest: Expression | int) -> Expression:

@@ -101,7 +101,7 @@ class Polynomial:
     def expression(self) -> Expression:
         """As C, with what is added before what is subtracted and the literal last."""
         total: Expression = integer(0)
-        for monomial, factor in sorted(self.terms, key=lambda term: (term[1] < 0, not term[0], repr(term))):
+        for monomial, factor in sorted(self.terms, key=_reading_order):
             product: Expression = integer(abs(factor))
             for atom in monomial:
                 product = multiply(product, atom)
@@ -110,6 +110,11 @@ class Polynomial:
             else:
                 total = binary("-" if factor < 0 else "+", total, product)
         return total
+
+
+def _reading_order(term: tuple[Monomial, int]) -> tuple[bool, bool, bool, str]:
+    monomial, factor = term
+    return factor < 0, not monomial, all(isinstance(atom, Constant) for atom in monomial), repr(term)
 
 
 def _collect(terms: Iterable[tuple[Monomial, int]]) -> Polynomial:

@@ -179,7 +179,7 @@ class _Printer:
         for piece in rest:
             if len(line.expandtabs(4)) + len(piece) + len(after) >= WIDTH:
                 yield line
-                line = self.margin + " " * min(len(before), 24) + piece
+                line = self.margin + (" " * len(before) if len(before) < 24 else self.indent) + piece
             else:
                 line += " " + piece
         yield line + after
@@ -222,10 +222,12 @@ class _Printer:
             yield f"{self.margin}#pragma unroll {loop.unroll or ''}"
         index, stop = loop.index.name, loop.stop
         test = f"{index} < {_operand(stop, _PRECEDENCE['<<'])}"
-        if isinstance(stop, Binary) and stop.operator == "+" and literal_value(stop.right) == 1:
-            if stop.type.kind == loop.index.type.kind == "signed":
-                test = f"{index} <= {_operand(stop.left, _PRECEDENCE['<<'])}"
+        is_signed = stop.type.kind == loop.index.type.kind == "signed"
+        if is_signed and isinstance(stop, Binary) and (stop.operator, literal_value(stop.right)) == ("+", 1):
+            test = f"{index} <= {_operand(stop.left, _PRECEDENCE['<<'])}"
         step = f"++{index}" if literal_value(loop.step) == 1 else f"{index} += {format_expression(loop.step)}"
+        if loop.step == loop.index:
+            step = f"{index} *= 2"
         head = f"for ({loop.index.type.spelling} {index} = {format_expression(loop.start)}; {test}; {step})"
         if short := self.one_line(head, loop.body):
             yield short

@@ -7,7 +7,7 @@ from typing import Literal
 
 from mapo.errors import Location
 from mapo.rewrite.ir.expressions import Constant, Name
-from mapo.rewrite.ir.statements import Block, Comment, Loop
+from mapo.rewrite.ir.statements import Block, Comment, Declare, Dimension, Loop
 from mapo.rewrite.ir.types import Type
 
 
@@ -62,8 +62,11 @@ class Program:
     assumptions: tuple[str, ...] = ()  # whole sentences, for the header comment of the output
     # Lifting leaves the rest unset.
     reserved: frozenset[str] = frozenset()  # names that new variables must avoid
-    constants: tuple[Constant, ...] = ()  # tile sizes, declared at the top of the body
+    constants: tuple[Declare, ...] = ()  # tile sizes, declared at the top of the body
+    block: tuple[tuple[Dimension, Constant], ...] = ()  # threads along each dimension, once a nest is bound
+    peels_edges: bool = False
     restricted: frozenset[str] = frozenset()
+    read_only: frozenset[str] = frozenset()  # arrays that are loaded with `__ldg`
     resident_blocks: int | None = None  # for `__launch_bounds__`
     reorders_floats: bool = False
 

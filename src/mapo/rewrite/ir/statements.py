@@ -22,7 +22,10 @@ class _Located:
 
 @dataclass(frozen=True)
 class Comment(_Located):
-    """With its `//` or `/* */`. A comment at the end of a line comes before that line's statement."""
+    """With its `//` or `/* */`. A comment at the end of a line comes before that line's statement.
+
+    An empty one is a blank line.
+    """
 
     text: str
 
@@ -64,21 +67,21 @@ class If(_Located):
 
 @dataclass(frozen=True)
 class Tile:
-    """Marks a loop that runs over one tile: its index is `origin + offset`, with `offset < size`."""
+    """Marks a loop that a block runs one tile at a time: `origin <= index < origin + size`."""
 
     origin: Name
-    offset: Name
     size: Constant
     whole: tuple[Expression, Expression]  # the start and stop of the loop that was tiled
 
 
 @dataclass(frozen=True)
 class Threads:
-    """Marks a parallel loop whose tile is shared out among `count` threads along a block's `dimension`."""
+    """Marks a loop (of an axis: each tile) as shared out among the threads along a block's `dimension`."""
 
     dimension: Dimension
-    count: int
+    count: Constant
     run: int = 1  # how many of a thread's iterations are adjacent
+    is_vector: bool = False  # a run's accesses are to be vectors
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ class Loop(_Located):
     tile: Tile | None = None
     threads: Threads | None = None
     is_jammed: bool = False  # a thread runs it once for all its iterations of the parallel loops
-    vector_width: int = 1  # its iterations are adjacent in memory, and move as one vector
+    is_vector: bool = False  # it only copies adjacent, aligned elements, and becomes one wide access
 
 
 @dataclass(frozen=True)

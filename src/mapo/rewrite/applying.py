@@ -1,0 +1,85 @@
+"""Applying a recipe to a kernel."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+from mapo.kernel import Kernel
+from mapo.rewrite.commands import run_step
+from mapo.rewrite.emitting import as_threads, format_definition, launch_shape
+from mapo.rewrite.ir import Program
+from mapo.rewrite.ir.traversal import names_declared
+from mapo.rewrite.lifting import lift
+from mapo.rewrite.primitives.legality import IllegalStepError
+from mapo.rewrite.primitives.localize import localized
+from mapo.rewrite.recipe import Recipe, Step
+from mapo.rewrite.results import Freedoms, Rewritten
+
+
+def apply_recipe(kernel: Kernel, recipe: Recipe, freedoms: Freedoms) -> Rewritten:
+    """A recipe with `cudaize` rewrites the kernel's loop nest; any other keeps its launch and its indices."""
+    draft = Draft.of(kernel, freedoms, as_nest=binds_loops(recipe))
+    for step in recipe.steps:
+        draft = draft.then(step)
+    return draft.finish()
+
+
+def binds_loops(recipe: Recipe) -> bool:
+    return any(step.command == "cudaize" for step in recipe.steps)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A kernel after the first steps of a recipe."""
+
+    kernel: Kernel
+    freedoms: Freedoms
+    program: Program
+    steps: tuple[Step, ...] = ()
+
+    @staticmethod
+    def of(kernel: Kernel, freedoms: Freedoms, *, as_nest: bool) -> Draft:
+        lifted = lift(kernel)
+        program = lifted.nest if as_nest else lifted.as_written
+        if program is None:
+            reason = "; ".join(lifted.notes) or "it is not a nest of parallel loops"
+            raise IllegalStepError(f"cannot cudaize {kernel.name}: {reason}", kernel.location)
+        if as_nest and freedoms.keep_launch:
+            raise IllegalStepError(
+                "cannot cudaize: it changes the launch, and --keep-launch is given", kernel.location
+            )
+        reserved = _words_in_reach(kernel) | names_declared(program.body)
+        return Draft(kernel, freedoms, replace(program, body=localized(program.body), reserved=reserved))
+
+    def then(self, step: Step) -> Draft:
+        program = run_step(self.program, step)
+        if program.reorders_floats and self.freedoms.keep_order:
+            message = f"cannot {step}: it reorders floating-point operations, and --keep-order is given"
+            raise IllegalStepError(message, step.location or self.kernel.location)
+        return replace(self, program=program, steps=(*self.steps, step))
+
+    def finish(self) -> Rewritten:
+        options = self.kernel.options
+        try:
+            threads = as_threads(self.program)
+            grid, block, shared = options.grid or (), options.block or (), options.shared
+            if self.program.block:
+                grid, block = launch_shape(self.program, {*self.kernel.constants, *options.defines})
+        except IllegalStepError as error:
+            raise IllegalStepError(f"cannot follow the recipe: {error.message}", error.location) from None
+        definition = format_definition(threads)
+        return Rewritten(definition, grid, block, shared, threads.assumptions, threads.reorders_floats)
+
+
+def _words_in_reach(kernel: Kernel) -> frozenset[str]:
+    """Every word that a new name could hide or be replaced by. Too many do no harm."""
+    start, end = kernel.definition_span
+    texts = (kernel.source.text, *kernel.device_code.headers.values())
+    macros = [line for text in texts for line in re.findall(r"#\s*define\b(?:.*\\\r?\n)*.*", text)]
+    own = re.sub(r"//.*", "", kernel.source.text[start:end])
+    used = set(re.findall(r"\w+", own))
+    words = [re.findall(r"\w+", macro)[1:] for macro in macros]
+    return frozenset(
+        used.union(kernel.options.defines, *(each if set(each[:1]) & used else each[:1] for each in words))
+    )

@@ -1,0 +1,112 @@
+"""Which blocks run which tiles, and the launch that provides them."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+from mapo.rewrite.ir import (
+    Binary,
+    Call,
+    Cast,
+    Constant,
+    Dimension,
+    Expression,
+    Loop,
+    Macro,
+    Member,
+    Name,
+    Program,
+    Unary,
+)
+from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.printing import format_expression
+from mapo.rewrite.ir.traversal import loops, operands
+from mapo.rewrite.primitives.legality import refusal
+from mapo.rewrite.primitives.nest import first_origin, starts_early, threads_of, tile_of
+
+DIMENSIONS: tuple[Dimension, ...] = ("x", "y", "z")
+_MOST_BLOCKS = 65535  # along y and z, on every GPU
+
+
+@dataclass(frozen=True)
+class GridAxis:
+    axis: Loop
+    dimension: Dimension
+
+    @property
+    def length(self) -> Expression:
+        return (Polynomial.of(self.axis.stop) - Polynomial.of(first_origin(self.axis))).expression()
+
+    @property
+    def strides(self) -> bool:
+        """Whether a block may have to take several tiles, as y and z have at most 65535 blocks."""
+        if self.dimension == "x":
+            return False
+        size = int(tile_of(self.axis).size.value)
+        length = Polynomial.of(self.length).value()
+        if length is not None:
+            return length > size * _MOST_BLOCKS
+        dimension, covered = self.axis.launched or ("x", 0)
+        return dimension == "x" or covered > size
+
+    @property
+    def may_be_empty(self) -> bool:
+        """Whether the range can be empty where the author's launch was still valid."""
+        if (length := Polynomial.of(self.length).value()) is not None:
+            return length <= (Polynomial.of(self.axis.start).value() or 0)
+        return not (isinstance(self.length, Name) and self.axis.launched and not starts_early(self.axis))
+
+
+def grid_axes(program: Program) -> list[GridAxis]:
+    """Blocks follow the order of the threads, so that neighbours in the grid are neighbours in memory."""
+    axes = sorted(program.axes, key=lambda axis: threads_of(axis).dimension)
+    natural = [GridAxis(axis, dimension) for axis, dimension in zip(axes, DIMENSIONS, strict=False)]
+    kept = [GridAxis(axis, axis.launched[0]) for axis in axes if axis.launched]
+    # A loop over tiles costs registers, which a jammed loop has none to spare of.
+    is_tight = any(loop.is_jammed for loop in loops(program.body)) and any(each.strides for each in natural)
+    can_keep = len({each.dimension for each in kept}) == len(axes) and not any(each.strides for each in kept)
+    return kept if is_tight and can_keep else natural
+
+
+def launch_shape(program: Program, known: Container[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The grid and the block of a bound nest as launch options, which can use the `known` constants."""
+    grid = {each.dimension: _blocks(program, each, known) for each in grid_axes(program)}
+    return _in_order(grid), _in_order({dimension: str(count.value) for dimension, count in program.block})
+
+
+def _in_order(shape: dict[Dimension, str]) -> tuple[str, ...]:
+    return tuple(shape.get(dimension, "1") for dimension in DIMENSIONS if dimension <= max(shape))
+
+
+def _blocks(program: Program, along: GridAxis, known: Container[str]) -> str:
+    length = _option_text(along.length, known)
+    if length is None:
+        reason = f"a launch option cannot express the range {format_expression(along.length)}"
+        raise refusal(program, reason, along.axis)
+    size = tile_of(along.axis).size.value
+    blocks = f"ceil({length}/{size})" if size > 1 else length
+    blocks = f"max({blocks},1)" if along.may_be_empty else blocks
+    return f"min({blocks},{_MOST_BLOCKS})" if along.strides else blocks
+
+
+def _option_text(expression: Expression, known: Container[str]) -> str | None:
+    parts = [_option_text(operand, known) for operand in operands(expression)]
+    if None in parts or not expression.type.is_integer:
+        return format_expression(expression) if isinstance(expression, Member) else None
+    match expression:
+        case Constant():
+            return expression.text if expression.text in known else str(expression.value)
+        case Name():
+            return expression.name
+        case Cast() | Macro():
+            return parts[0]
+        case Unary(operator="-"):
+            return f"(-{parts[0]})"
+        case Binary(operator="+" | "-" | "*" | "/" | "%"):
+            return f"({parts[0]}{expression.operator.replace('/', '//')}{parts[1]})"
+        case Binary(operator=">>") if isinstance(expression.right, Constant):
+            return f"({parts[0]}//{2**expression.right.value})"
+        case Call(function="min" | "max"):
+            return f"{expression.function}({parts[0]},{parts[1]})"
+    return None

@@ -1,0 +1,197 @@
+"""The loops and bounds tests with which one thread runs its iterations of a stretch."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field, replace
+
+from mapo.rewrite.emitting.fission import Stretch, spreading
+from mapo.rewrite.ir import (
+    Atomic,
+    Binary,
+    Block,
+    Call,
+    Constant,
+    Declare,
+    Expression,
+    If,
+    Jump,
+    Loop,
+    Name,
+    Opaque,
+    Program,
+)
+from mapo.rewrite.ir.accesses import Scope, accesses
+from mapo.rewrite.ir.build import TRUE, add, all_of, binary, builtin, integer, multiply, substituted
+from mapo.rewrite.ir.traversal import (
+    expressions,
+    loops,
+    names_declared,
+    names_in,
+    names_used,
+    names_written,
+    operands,
+    rewrite_block,
+    statements,
+)
+from mapo.rewrite.ir.types import INT
+from mapo.rewrite.primitives.edges import whole_tile_margins
+from mapo.rewrite.primitives.naming import helper_variable
+from mapo.rewrite.primitives.nest import items, offset_in_tile, starts_early, threads_of, tile_of
+from mapo.rewrite.primitives.ranges import not_negative
+from mapo.rewrite.primitives.vectors import Widened, lane_loop, stepping_by, widen
+
+# Functions that end, and do nothing else, whatever their arguments are.
+_TOTAL = re.compile(r"(__)?(f?abs|f?min|f?max|fma|r?sqrt|exp2?|log2?|pow|sin|cos|tanh|floor|ceil)f?")
+_MOST_UNROLLED = 16
+
+
+def in_range(axis: Loop) -> list[Expression]:
+    early = [binary(">=", axis.index, axis.start)] if starts_early(axis) else []
+    return [*early, binary("<", axis.index, axis.stop)]
+
+
+def local_index(program: Program, loop: Loop) -> Name:
+    return helper_variable(program, f"local_{loop.index.name}")
+
+
+def positioned(program: Program, loop: Loop, offset: Expression, body: Block) -> Block:
+    """`body` after the declaration of a tiled loop's index, at an offset in its tile."""
+    local, difference = local_index(program, loop), offset_in_tile(loop)
+    body = rewrite_block(body, lambda part: local if part == difference else None)
+    declarations: Block = ()
+    if local.name in names_used(body) and offset != local:
+        declarations, offset = (Declare(local.name, INT, offset, qualifier="const"),), local
+    index = Declare(loop.index.name, loop.index.type, add(tile_of(loop).origin, offset), qualifier="const")
+    return (*declarations, index, *body)
+
+
+@dataclass
+class Iterations:
+    """Wraps stretches, for blocks anywhere or (`is_inside`) only for those whose tile is wholly in range."""
+
+    program: Program
+    counts: dict[str, Constant]  # iterations a thread, for the axes that have several
+    tiles: frozenset[str]  # the shared arrays that are filled even where the data has ended
+    is_inside: bool = False
+    is_rare: bool = False  # another copy of the code serves most blocks
+    alignment: list[Expression] = field(default_factory=list)  # what the vector accesses so far rely on
+
+    @property
+    def coarse(self) -> list[Loop]:
+        """Outermost first: along x last, and a vectorized axis after that."""
+        axes = sorted(self.program.axes, key=lambda axis: threads_of(axis).dimension, reverse=True)
+        return sorted((axis for axis in axes if items(axis) > 1), key=lambda axis: threads_of(axis).is_vector)
+
+    @property
+    def shape(self) -> tuple[Expression, ...]:
+        return tuple(self.counts[axis.index.name] for axis in self.coarse)
+
+    def wrap(self, stretch: Stretch) -> Block:
+        vector = None if self.is_rare else self._in_vectors(stretch)
+        if vector and self.is_inside:
+            self.alignment += vector.conditions
+            return vector.body
+        is_tested = not self.is_inside and not self._is_harmless(stretch)
+        tests = [test for axis in self.program.axes for test in in_range(axis)]
+        body = spreading(stretch.body, stretch.spread, self._item(None))
+        plain = self._looped(self.coarse, (If(all_of(tests), body),) if is_tested else body, stretch)
+        if not vector:
+            return plain
+        self.alignment += vector.conditions
+        whole = [not_negative(margin) for axis in self.program.axes for margin in whole_tile_margins(axis)]
+        return (If(all_of([*vector.conditions, *whole]), vector.body, plain),)
+
+    def _counter(self, axis: Loop) -> Name:
+        return helper_variable(self.program, f"{axis.index.name}_item")
+
+    def _item(self, lane: Name | None) -> tuple[Expression, ...]:
+        counters = [self._counter(axis) for axis in self.coarse]
+        return (*counters[:-1], add(counters[-1], lane)) if lane else tuple(counters)
+
+    def _offset(self, axis: Loop) -> Expression:
+        threads, item = threads_of(axis), self._counter(axis)
+        own = multiply(builtin("threadIdx", threads.dimension), threads.run)
+        if threads.count.value == 1:
+            return item
+        if threads.run == items(axis):
+            return add(own, item)
+        run = multiply(binary("/", item, threads.run), multiply(threads.count, threads.run))
+        return add(run, own, binary("%", item, threads.run))
+
+    def _looped(self, axes: list[Loop], body: Block, stretch: Stretch) -> Block:
+        for axis in reversed(axes):
+            body = positioned(self.program, axis, self._offset(axis), body)
+            body = (self._item_loop(axis, 1, body, stretch),)
+        return body
+
+    def _item_loop(self, axis: Loop, step: int, body: Block, stretch: Stretch) -> Loop:
+        unroll: int | None = 0
+        if not stretch.spread & names_used(stretch.body):  # else unrolling is what keeps those in registers
+            if self.is_rare or (not self.is_inside and any(loop.unroll != 0 for loop in loops(stretch.body))):
+                unroll = None
+            elif items(axis) // step > _MOST_UNROLLED:
+                unroll = 4
+        return Loop(
+            self._counter(axis), integer(0), self.counts[axis.index.name], body, integer(step), unroll
+        )
+
+    def _in_vectors(self, stretch: Stretch) -> Widened | None:
+        if not self.coarse or not threads_of(self.coarse[-1]).is_vector:
+            return None
+        *outer, axis = self.coarse
+        program, threads, item = self.program, threads_of(axis), self._counter(axis)
+        lanes = lane_loop(program, threads.run, ())
+        if lanes.index.name in names_declared(stretch.body):
+            return None
+        first = helper_variable(program, f"first_{axis.index.name}")
+        is_one_vector = threads.run == items(axis)
+        body = spreading(stretch.body, stretch.spread, self._item(lanes.index))
+        lanes = replace(lanes, body=positioned(program, axis, add(first, lanes.index), body))
+        widened = widen(program, lanes, Scope(), {**stepping_by(program, threads.run), first: integer(0)})
+        if widened is None:
+            return None
+        own = multiply(builtin("threadIdx", threads.dimension), threads.run)
+        start = Declare(first.name, INT, add(multiply(item, threads.count), own), qualifier="const")
+        body = (self._item_loop(axis, threads.run, (start, *widened.body), stretch),)
+        if is_one_vector:
+            body = (
+                If(
+                    TRUE,
+                    rewrite_block(
+                        (start, *widened.body), lambda part: substituted(part, {item.name: integer(0)})
+                    ),
+                ),
+            )
+        return Widened(widened.conditions, self._looped(outer, body, stretch))
+
+    def _is_harmless(self, stretch: Stretch) -> bool:
+        """Whether iterations that are out of range can run it too, which saves a test in a hot loop."""
+        body = stretch.body
+        if not names_written(body) <= stretch.spread | names_declared(body):
+            return False
+        uniform = stretch.uniform | {loop.index.name for loop in loops(body)}
+        for statement in statements(body):
+            if isinstance(statement, Opaque | Jump):
+                return False
+            if isinstance(statement, Loop) and not all(
+                names_in(each) <= uniform for each in operands(statement)
+            ):
+                return False
+        for part in expressions(body):
+            is_division = isinstance(part, Binary) and part.operator in "/%" and part.type.is_integer
+            if is_division and isinstance(part, Binary) and not isinstance(part.right, Constant):
+                return False
+            if isinstance(part, Atomic) or (isinstance(part, Call) and not _TOTAL.fullmatch(part.function)):
+                return False
+        # A read that is the same for the whole block is also made by its iterations that are in range.
+        return all(
+            access.array in self.tiles
+            or {
+                name
+                for each in (*access.element.subscripts, *access.scope.conditions)
+                for name in names_in(access.scope.resolve(each))
+            }
+            <= uniform
+            for access in accesses(body)
+        )

@@ -1,0 +1,180 @@
+"""Writing a bound nest out as what one thread runs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import takewhile
+
+from mapo.rewrite.emitting.fission import Fission, is_cut
+from mapo.rewrite.emitting.grid import DIMENSIONS, GridAxis, grid_axes
+from mapo.rewrite.emitting.iterations import Iterations, in_range, local_index, positioned
+from mapo.rewrite.emitting.tidying import tidied
+from mapo.rewrite.ir import (
+    Barrier,
+    Block,
+    Call,
+    Comment,
+    Constant,
+    Declare,
+    Evaluate,
+    Expression,
+    If,
+    Jump,
+    Loop,
+    PerThread,
+    Program,
+    Statement,
+)
+from mapo.rewrite.ir.build import (
+    add,
+    all_of,
+    any_of,
+    binary,
+    builtin,
+    converted,
+    integer,
+    literal_value,
+    minimum,
+    multiply,
+    negation,
+    subtract,
+)
+from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.traversal import names_declared, names_written, rewrite_statements, statements
+from mapo.rewrite.ir.types import LONG, SIZE, VOID
+from mapo.rewrite.primitives.edges import interior
+from mapo.rewrite.primitives.legality import refusal
+from mapo.rewrite.primitives.naming import define
+from mapo.rewrite.primitives.nest import (
+    HEADROOM,
+    first_origin,
+    items,
+    point_body,
+    shared_arrays,
+    thread_declaration,
+    threads_of,
+    tile_of,
+)
+
+_BLANK = Comment("")
+
+
+def as_threads(program: Program) -> Program:
+    """The program in the form as written, with nothing left that only the rewriter understands."""
+    if program.axes:
+        if not program.block:
+            raise refusal(program, "the recipe needs a cudaize step")
+        program = _bound(program)
+    body = rewrite_statements(program.body, lambda statement: _plain_loop(program, statement))
+    return replace(program, body=tidied((*program.constants, *body)), constants=())
+
+
+def _bound(program: Program) -> Program:
+    counts: dict[str, Constant] = {}
+    for axis in program.axes:
+        if items(axis) > 1:
+            share = binary("/", tile_of(axis).size, threads_of(axis).count)
+            program, counts[axis.index.name] = define(program, f"ITEMS_{axis.index.name.upper()}", share)
+    grid = grid_axes(program)
+    shared = tuple(shared_arrays(program.body))
+    is_repeated = any(along.strides for along in grid)
+    program = replace(
+        program, body=rewrite_statements(program.body, lambda each: () if each in shared else None)
+    )
+    together = tuple(each for each in statements(program.body) if isinstance(each, PerThread))
+    tiles = frozenset(names_written(together) & names_declared(shared))
+    body = _tile_body(Iterations(program, counts, tiles), can_return=not is_repeated)
+    if is_repeated:
+        body += (Barrier(),) if shared else ()
+        program = program.assuming(HEADROOM)
+    for along in sorted(grid, key=lambda each: (each.strides, each.dimension)):
+        body = _at_tile(program, along, body)
+    comments = tuple(statement for statement in program.body if isinstance(statement, Comment))
+    opening = (*_launch_test(program, grid), _BLANK, *shared, _BLANK, *comments, thread_declaration(program))
+    return replace(program, body=(*opening, *body))
+
+
+def _launch_test(program: Program, grid: list[GridAxis]) -> Block:
+    counts = dict(program.block)
+    wrong = [binary("!=", builtin("blockDim", each), counts.get(each, integer(1))) for each in DIMENSIONS]
+    for along in grid:
+        if not along.strides:
+            blocks = converted(builtin("gridDim", along.dimension), LONG)
+            size = tile_of(along.axis).size
+            covered = add(first_origin(along.axis), multiply(blocks, size) if size.value > 1 else blocks)
+            wrong.append(binary("<", covered, along.axis.stop))
+    empty = [binary(">=", along.axis.start, along.axis.stop) for along in grid if along.may_be_empty]
+    return (
+        _BLANK,
+        Comment("// Any other launch would give wrong numbers."),
+        If(any_of(wrong), (Evaluate(Call("__trap", (), VOID)),)),
+        *([If(any_of(empty), (Jump("return"),))] if empty else []),
+    )
+
+
+def _at_tile(program: Program, along: GridAxis, body: Block) -> Block:
+    """`body` where the origin of the block's tile is known and, if a thread has only one, its index."""
+    axis, tile, threads = along.axis, tile_of(along.axis), threads_of(along.axis)
+    if items(axis) == 1:
+        offset = builtin("threadIdx", threads.dimension) if threads.count.value > 1 else integer(0)
+        body = positioned(program, axis, offset, body)
+
+    def scaled(variable: str) -> Expression:
+        count: Expression = builtin(variable, along.dimension)
+        count = converted(count, axis.index.type) if axis.index.type.size == SIZE.size else count
+        return multiply(count, tile.size) if tile.size.value > 1 else count
+
+    origin = add(first_origin(axis), scaled("blockIdx"))
+    if along.strides:
+        return (Loop(tile.origin, origin, axis.stop, body, scaled("gridDim")),)
+    return (Declare(tile.origin.name, tile.origin.type, origin, qualifier="const"), *body)
+
+
+def _tile_body(iterations: Iterations, can_return: bool) -> Block:
+    program = iterations.program
+    body = point_body(program)
+    opening = tuple(takewhile(lambda statement: isinstance(statement, PerThread), body))
+    rest = body[len(opening) :]
+    if can_return and not (iterations.counts or program.peels_edges or any(map(is_cut, rest))):
+        outside = negation(all_of(test for axis in program.axes for test in in_range(axis)))
+        return (*opening, If(outside, (Jump("return"),)), _BLANK, *rest)
+    if not program.peels_edges:
+        result = Fission(program, iterations.wrap, iterations.shape).of(body)
+        _check_vectors(iterations)
+        return (_BLANK, *result)
+    conditions, settled = interior(program)
+    inside, rare = replace(iterations, is_inside=True), replace(iterations, is_rare=True)
+    fast = Fission(program, inside.wrap, inside.shape).of(settled[len(opening) :])
+    _check_vectors(inside)
+    careful = Fission(program, rare.wrap, rare.shape).of(rest)
+    return (*opening, _BLANK, If(all_of([*inside.alignment, *conditions]), fast, careful))
+
+
+def _check_vectors(iterations: Iterations) -> None:
+    for axis in iterations.program.axes:
+        if threads_of(axis).is_vector and not iterations.alignment:
+            reason = f"no array is accessed in aligned vectors along {axis.index.name}"
+            raise refusal(iterations.program, reason, axis)
+
+
+def _plain_loop(program: Program, statement: Statement) -> Block | None:
+    """A loop that is shared among threads, or runs over a tile, as the compiler should see it."""
+    if not isinstance(statement, Loop) or not (statement.tile or statement.threads):
+        return None
+    loop = replace(
+        statement, body=rewrite_statements(statement.body, lambda inner: _plain_loop(program, inner))
+    )
+    if loop.threads:
+        lane: Expression = builtin("threadIdx", loop.threads.dimension)
+        lane = lane if literal_value(loop.start) == 0 else converted(lane, loop.index.type)
+        start, step = add(loop.start, multiply(lane, loop.step)), multiply(loop.step, loop.threads.count)
+        return (replace(loop, start=start, step=step, threads=None),)
+    tile, local = tile_of(loop), local_index(program, loop)
+    is_whole = Polynomial.of(loop.stop) == Polynomial.of(add(tile.origin, tile.size))
+    if loop.start != tile.origin or not (
+        is_whole or loop.stop == minimum(add(tile.origin, tile.size), tile.whole[1])
+    ):
+        return (loop,)
+    length = tile.size if is_whole else minimum(tile.size, subtract(tile.whole[1], tile.origin))
+    unroll = 0 if is_whole and loop.unroll is None else loop.unroll
+    return (Loop(local, integer(0), length, positioned(program, loop, local, loop.body), unroll=unroll),)

@@ -1,0 +1,259 @@
+"""The box of an array that a block reads while it runs one tile."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from mapo.rewrite.ir import Expression, Loop, Name, Program
+from mapo.rewrite.ir.accesses import Access
+from mapo.rewrite.ir.build import add, all_of, any_of, binary, literal_value, substituted, subtract
+from mapo.rewrite.ir.polynomial import Monomial, Polynomial
+from mapo.rewrite.ir.printing import format_expression
+from mapo.rewrite.ir.traversal import names_in
+from mapo.rewrite.primitives.legality import refusal
+from mapo.rewrite.primitives.nest import is_uniform, starts_early
+from mapo.rewrite.primitives.ranges import ONE, margin, not_negative
+from mapo.rewrite.primitives.unroll import trip_count
+
+_WIDEST_HALO = 16
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A loop that moves an access during one tile, and whether it moves it up (1) or down (-1)."""
+
+    index: Name
+    first: Expression
+    size: Expression
+    whole: tuple[Expression, Expression] | None  # the loop's own range, if a tile can stick out of it
+    starts_early: bool = False  # the first tile begins before that range
+    sign: int = 1
+
+    @property
+    def anchor(self) -> Expression:
+        """The value of the index that gives the lowest address."""
+        return self.first if self.sign > 0 else subtract(add(self.first, self.size), 1)
+
+    @property
+    def position(self) -> Expression:
+        return subtract(self.index, self.first) if self.sign > 0 else subtract(self.anchor, self.index)
+
+    def reach(self, side: int) -> Polynomial:
+        """The lowest (side -1) or highest (1) position that the original loop gets to, from the anchor."""
+        start, stop = self.whole or (self.first, add(self.first, self.size))
+        end = Polynomial.of(stop) - ONE if side == self.sign else Polynomial.of(start)
+        return (end - Polynomial.of(self.anchor)) * Polynomial.of(self.sign)
+
+
+@dataclass(frozen=True)
+class Side:
+    """One dimension of the box: the loops that move an access by the same stride."""
+
+    stride: Polynomial
+    sweeps: tuple[Sweep, ...]
+
+    @property
+    def name(self) -> str:
+        return self.sweeps[0].index.name
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """Reads of one array that differ only by a few elements along each side."""
+
+    holder: Loop  # the loop at the start of whose body the box is loaded
+    sides: tuple[Side, ...]  # by falling stride
+    reads: tuple[Access, ...]
+    shifts: tuple[tuple[int, ...], ...]  # of each read along each side; the lowest is 0
+
+    def extent(self, side: int) -> Expression:
+        total = Polynomial.of(1 + max(shift[side] for shift in self.shifts))
+        for sweep in self.sides[side].sweeps:
+            total += Polynomial.of(sweep.size) - ONE
+        return total.expression()
+
+    def coordinates(self, read: int) -> tuple[Expression, ...]:
+        return tuple(
+            add(0, *(sweep.position for sweep in side.sweeps), shift)
+            for side, shift in zip(self.sides, self.shifts[read], strict=True)
+        )
+
+    def _indices(self, read: int, at: tuple[Expression, ...]) -> dict[str, Expression]:
+        """Values of the loop indices with which a read gets to a place in the box."""
+        values = {}
+        for side, shift, coordinate in zip(self.sides, self.shifts[read], at, strict=True):
+            lead, *others = side.sweeps
+            moved = binary("+" if lead.sign > 0 else "-", lead.anchor, coordinate)
+            values[lead.index.name] = subtract(moved, lead.sign * shift)
+            values |= {other.index.name: other.anchor for other in others}
+        return values
+
+    def source(self, at: tuple[Expression, ...]) -> Expression:
+        """The element at a place in the box, with the author's own index arithmetic."""
+        return substituted(self.reads[0].scope.resolve(self.reads[0].place), self._indices(0, at))
+
+    def guard(self, program: Program, at: tuple[Expression, ...]) -> Expression:
+        """True wherever the original reads, and never outside the span of addresses that it reads."""
+        conditions = [
+            [substituted(each, self._indices(number, at)) for each in self._conditions(program, read)]
+            for number, read in enumerate(self.reads)
+        ]
+        lowest = (0,) * len(self.sides)
+        highest = tuple(map(max, zip(*self.shifts, strict=True)))
+        if not any(conditions) and lowest in self.shifts and highest in self.shifts:
+            return all_of(self._inside(at, lowest, highest))
+        return any_of(
+            all_of([*self._inside(at, shift, shift), *own])
+            for shift, own in zip(self.shifts, conditions, strict=True)
+        )
+
+    def _inside(
+        self, at: tuple[Expression, ...], low: tuple[int, ...], high: tuple[int, ...]
+    ) -> list[Expression]:
+        tests = []
+        for number, side in enumerate(self.sides):
+            place = Polynomial.of(at[number])
+            tiled = [sweep for sweep in side.sweeps if sweep.whole]
+            below = sum((sweep.reach(-1) for sweep in side.sweeps), Polynomial.of(low[number]))
+            above = sum((sweep.reach(1) for sweep in side.sweeps), Polynomial.of(high[number]))
+            if low[number] or any(sweep.sign < 0 or sweep.starts_early for sweep in tiled):
+                tests.append(not_negative(place - below))
+            if tiled or high[number] < max(shift[number] for shift in self.shifts):
+                tests.append(not_negative(above - place))
+        return tests
+
+    def _conditions(self, program: Program, read: Access) -> list[Expression]:
+        """What a read depends on besides the ranges of its loops, provided that it follows from the place."""
+        scope = read.scope
+        swept = {sweep.index.name for side in self.sides for sweep in side.sweeps}
+        inner = _loops_inside(read, self.holder)
+        entered = [
+            binary("<", scope.resolve(loop.start), scope.resolve(loop.stop))
+            for loop in inner
+            if not _sweep(loop, read) and not trip_count(loop)
+        ]
+        outside = replace(scope, loops=scope.loops[: len(scope.loops) - len(inner)])
+        for condition in (*entered, *scope.conditions):
+            rest = substituted(condition, {name: add(0) for name in swept})
+            follows = not names_in(condition) & swept or self._follows_one_side(condition, swept)
+            if not follows or not is_uniform(program, rest, outside):
+                text, line = format_expression(condition), read.statement.line
+                raise refusal(program, f"line {line} reads {read.array} only if {text}", read.statement)
+        return [*entered, *scope.conditions]
+
+    def _follows_one_side(self, condition: Expression, swept: set[str]) -> bool:
+        slack = margin(condition)
+        if slack is None:
+            return False
+        for side in self.sides:
+            strides = [slack.stride(sweep.index.name) for sweep in side.sweeps]
+            rates = {
+                stride and stride * Polynomial.of(sweep.sign)
+                for stride, sweep in zip(strides, side.sweeps, strict=True)
+            }
+            if (
+                len(rates) == 1
+                and None not in rates
+                and slack.names & swept <= {sweep.index.name for sweep in side.sweeps}
+            ):
+                return True
+        return False
+
+
+def footprints(program: Program, reads: list[Access]) -> list[Footprint]:
+    """Of the reads that a tiled sequential loop moves or, if there are none, of all."""
+    holders = [_tile_loop(read) for read in reads]
+    found: list[Footprint] = []
+    for read, holder in zip(reads, holders, strict=True):
+        if holder is None and any(holders):
+            continue
+        holder = holder or program.axes[-1]
+        sides = _sides(program, read, holder)
+        for number, footprint in enumerate(found):
+            if footprint.holder is holder and footprint.sides == sides and (wider := _with(footprint, read)):
+                found[number] = wider
+                break
+        else:
+            found.append(Footprint(holder, sides, (read,), ((0,) * len(sides),)))
+    return found
+
+
+def _tile_loop(read: Access) -> Loop | None:
+    """The loop over tiles of the innermost tiled loop that moves the read."""
+    moving = {name for subscript in read.subscripts for name in subscript.names}
+    origins = [
+        loop.tile.origin
+        for loop in read.scope.loops
+        if loop.tile and not loop.is_parallel and loop.index.name in moving
+    ]
+    return next((loop for loop in reversed(read.scope.loops) if loop.index in origins), None)
+
+
+def _loops_inside(read: Access, holder: Loop) -> tuple[Loop, ...]:
+    position = next(number for number, loop in enumerate(read.scope.loops) if loop is holder)
+    return read.scope.loops[position + 1 :]
+
+
+def _sweep(loop: Loop, read: Access) -> Sweep | None:
+    resolve = read.scope.resolve
+    if loop.tile and (loop.is_parallel or loop.start == loop.tile.origin):
+        start, stop = loop.tile.whole
+        is_early = loop.is_parallel and starts_early(loop)
+        return Sweep(loop.index, loop.tile.origin, loop.tile.size, (resolve(start), resolve(stop)), is_early)
+    first, stop = read.scope.polynomial(loop.start), read.scope.polynomial(loop.stop)
+    if literal_value(loop.step) == 1 and first.value() is not None and ((stop - first).value() or 0) > 0:
+        return Sweep(loop.index, resolve(loop.start), (stop - first).expression(), None)
+    return None
+
+
+def _sides(program: Program, read: Access, holder: Loop) -> tuple[Side, ...]:
+    place, line = format_expression(read.place), read.statement.line
+    inner = _loops_inside(read, holder)
+    outside = replace(read.scope, loops=read.scope.loops[: len(read.scope.loops) - len(inner)])
+    for loop in outside.loops:
+        if not loop.is_parallel and not is_uniform(program, loop.index, outside):
+            raise refusal(program, f"threads do not run the loop {loop.index.name} together", loop)
+    if len(read.subscripts) != 1 or read.scope.may_be_skipped:
+        raise refusal(program, f"line {line} may skip {place}, or it has several subscripts", read.statement)
+    rest = read.subscripts[0]
+    by_stride: dict[Polynomial, list[Sweep]] = {}
+    for loop in (*program.axes, *inner):
+        stride, sweep = rest.stride(loop.index.name), _sweep(loop, read)
+        if stride and sweep and is_uniform(program, stride.expression(), outside):
+            rest -= stride * Polynomial.of(loop.index)
+            sign = 1 if _leading(stride)[1] > 0 else -1
+            by_stride.setdefault(stride * Polynomial.of(sign), []).append(replace(sweep, sign=sign))
+    if not by_stride or not is_uniform(program, rest.expression(), outside):
+        reason = f"{place} on line {line} does not move by fixed strides through tiled or constant loops"
+        raise refusal(program, reason, read.statement)
+    strides = sorted(by_stride, key=_magnitude, reverse=True)
+    return tuple(Side(stride, tuple(by_stride[stride])) for stride in strides)
+
+
+def _leading(polynomial: Polynomial) -> tuple[Monomial, int]:
+    return max(polynomial.terms, key=lambda term: (len(term[0]), repr(term[0])))
+
+
+def _magnitude(stride: Polynomial) -> tuple[int, int]:
+    monomial, factor = _leading(stride)
+    return len(monomial), factor
+
+
+def _with(footprint: Footprint, read: Access) -> Footprint | None:
+    """The footprint with one more read in it, if that is only a few strides away."""
+    first = footprint.reads[0]
+    rest = read.subscripts[0] - first.subscripts[0]
+    shift = []
+    for side, base in zip(footprint.sides, footprint.shifts[0], strict=True):
+        monomial, factor = _leading(side.stride)
+        steps = round(dict(rest.terms).get(monomial, 0) / factor)
+        rest -= side.stride * Polynomial.of(steps)
+        shift.append(base + steps)
+    if rest or (read.array, read.fields) != (first.array, first.fields):
+        return None
+    shifts = (*footprint.shifts, tuple(shift))
+    lowest = [min(column) for column in zip(*shifts, strict=True)]
+    shifts = tuple(tuple(each - low for each, low in zip(row, lowest, strict=True)) for row in shifts)
+    if max(map(max, shifts)) > _WIDEST_HALO:
+        return None
+    return replace(footprint, reads=(*footprint.reads, read), shifts=shifts)

@@ -1,0 +1,92 @@
+"""Changing where a shared array's elements lie, to take accesses off each other's banks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from mapo.rewrite.ir import Atomic, Declare, Element, Expression, Program
+from mapo.rewrite.ir.build import add, binary, multiply
+from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.traversal import (
+    expressions,
+    loops,
+    names_used,
+    rewrite,
+    rewrite_block,
+    rewrite_statements,
+    subexpressions,
+)
+from mapo.rewrite.primitives.legality import refusal
+from mapo.rewrite.primitives.nest import check_shared_size, opaque_use, shared_arrays
+
+Subscripts = tuple[Expression, ...]
+
+
+def pad(program: Program, array: str, elements: int = 1, *, every: int = 0) -> Program:
+    """Leaves a gap after each row of a shared array; in a flat one, after `every` elements.
+
+    tile[32][32]   ->   tile[32][32 + 1]              flat[i]   ->   flat[i + i / 32]
+    """
+    declared = _movable(program, array)
+    *rows, columns = declared.shape
+    if elements < 1 or (every < 1) != bool(rows):
+        reason = "it needs a gap of 1 or more, and every=N for an array of one dimension but for no other"
+        raise refusal(program, reason, declared)
+    if rows:
+        return _reshaped(program, declared, (*rows, add(columns, elements)))
+
+    def spread(subscripts: Subscripts) -> Subscripts:
+        return (add(subscripts[0], multiply(binary("/", subscripts[0], every), elements)),)
+
+    return _reshaped(_moved(program, declared, spread), declared, spread(declared.shape))
+
+
+def swizzle(program: Program, array: str) -> Program:
+    """Permutes each row of a shared array differently, which costs no memory.
+
+    tile[y][x]   ->   tile[y][x ^ (y % 32)]
+    """
+    declared = _movable(program, array)
+    columns = declared.shape[-1]
+    if len(declared.shape) < 2 or (Polynomial.of(columns).value() or 0).bit_count() != 1:
+        raise refusal(program, f"the rows of {array} are not a power of two long", declared)
+
+    def mix(subscripts: Subscripts) -> Subscripts:
+        return (*subscripts[:-1], binary("^", subscripts[-1], binary("%", subscripts[-2], columns)))
+
+    if Polynomial.of(columns).literal is None:
+        program = program.assuming(f"The rows of {array} stay a power of two long.")
+    return _moved(program, declared, mix)
+
+
+def _movable(program: Program, array: str) -> Declare:
+    found = [
+        declared for declared in shared_arrays(program.body) if declared.name == array and declared.shape
+    ]
+    if len(found) != 1:
+        raise refusal(program, f"{array} is not the name of one shared array of a fixed size")
+    if hidden := opaque_use(program, program.body, array):
+        raise refusal(program, f"line {hidden.line} uses {array} in a way that was not lifted", hidden)
+    if any(loop.is_vector and array in names_used(loop.body) for loop in loops(program.body)):
+        raise refusal(program, f"{array} is written in vectors", found[0])
+    for part in expressions(program.body):
+        is_element = isinstance(part, Element) and part.array == array
+        if is_element and any(isinstance(inner, Atomic) for inner in subexpressions(part)):
+            raise refusal(program, f"a subscript of {array} has a side effect", found[0])
+    return found[0]
+
+
+def _moved(program: Program, declared: Declare, move: Callable[[Subscripts], Subscripts]) -> Program:
+    def rule(part: Expression) -> Expression | None:
+        if isinstance(part, Element) and part.array == declared.name:
+            return replace(part, subscripts=move(tuple(rewrite(each, rule) for each in part.subscripts)))
+        return None
+
+    return replace(program, body=rewrite_block(program.body, rule))
+
+
+def _reshaped(program: Program, declared: Declare, shape: Subscripts) -> Program:
+    wider = (replace(declared, shape=shape),)
+    body = rewrite_statements(program.body, lambda statement: wider if statement == declared else None)
+    return check_shared_size(replace(program, body=body))

@@ -1,0 +1,63 @@
+"""Names for what the transformations introduce."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import count
+
+from mapo.rewrite.ir import Constant, Declare, Expression, Name, Program, Type
+from mapo.rewrite.ir.build import integer
+from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.traversal import names_declared, names_used
+from mapo.rewrite.ir.types import INT
+
+
+def unused_name(program: Program, wish: str) -> str:
+    """`wish`, or that with a number. For a short-lived local, whose name others may use after it."""
+    taken = program.reserved | names_declared(program.body) | names_used(program.body)
+    taken |= {parameter.name for parameter in program.scalars} | {array.name for array in program.arrays}
+    return next(name for n in count(1) if (name := wish if n == 1 else f"{wish}_{n}") not in taken)
+
+
+def fresh(program: Program, wish: str) -> tuple[Program, str]:
+    name = unused_name(program, wish)
+    return replace(program, reserved=program.reserved | {name}), name
+
+
+def fresh_variable(program: Program, wish: str, of: Type = INT) -> tuple[Program, Name]:
+    program, name = fresh(program, wish)
+    return program, Name(name, of)
+
+
+def helper_variable(program: Program, wish: str) -> Name:
+    """An int that every generated loop of one kind calls the same. Such loops are never nested."""
+    return Name(unused_name(replace(program, body=()), wish), INT)
+
+
+def origin_name(index: str) -> str:
+    return f"{index}_0" if index[-1].isdigit() else f"{index}0"
+
+
+def define(program: Program, wish: str, value: Expression | int) -> tuple[Program, Constant]:
+    """A `constexpr int` at the top of the kernel. One that is already there with this value is used again."""
+    value = integer(value) if isinstance(value, int) else value
+    number = Polynomial.of(value).value()
+    assert number is not None
+    for declared in program.constants:
+        if declared.name.startswith(wish) and declared.value == value:
+            return program, Constant(declared.name, INT, number)
+    program, name = fresh(program, wish)
+    declared = Declare(name, INT, value, qualifier="constexpr")
+    return replace(program, constants=(*program.constants, declared)), Constant(name, INT, number)
+
+
+def base_name(array: str) -> str:
+    """Without its namespace."""
+    return array.rpartition(":")[2]
+
+
+def generated_constants(program: Program) -> set[Expression]:
+    return {
+        Constant(declared.name, INT, Polynomial.of(declared.value or 0).value() or 0)
+        for declared in program.constants
+    }

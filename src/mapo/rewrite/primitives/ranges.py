@@ -1,0 +1,60 @@
+"""Conditions that hold over whole ranges of indices."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from mapo.rewrite.ir import Binary, Expression, Name
+from mapo.rewrite.ir.build import binary
+from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.types import common_type
+
+Ranges = Mapping[Name, tuple[Polynomial, Polynomial]]  # the first value and the last
+ONE = Polynomial.of(1)
+
+
+def at_value(polynomial: Polynomial, variable: Name, value: Polynomial) -> Polynomial:
+    """With a value for a variable, if it is linear in that; otherwise unchanged."""
+    return polynomial + (polynomial.stride(variable.name) or Polynomial()) * (value - Polynomial.of(variable))
+
+
+def not_negative(polynomial: Polynomial) -> Expression:
+    """`polynomial >= 0`, written with no subtraction, so that it is right for unsigned types too."""
+    is_strict = dict(polynomial.terms).get((), 0) < 0
+    terms = (polynomial + ONE if is_strict else polynomial).terms
+    smaller = -Polynomial(frozenset(term for term in terms if term[1] < 0))
+    larger = Polynomial(frozenset(term for term in terms if term[1] > 0))
+    if smaller.literal is not None:
+        return binary(">" if is_strict else ">=", larger.expression(), smaller.expression())
+    return binary("<" if is_strict else "<=", smaller.expression(), larger.expression())
+
+
+def margin(condition: Expression) -> Polynomial | None:
+    """What is not negative exactly when an integer inequality holds; None if wrapping around could matter."""
+    if not isinstance(condition, Binary) or condition.operator not in ("<", "<=", ">", ">="):
+        return None
+    compared = common_type(condition.left.type, condition.right.type)
+    left, right = Polynomial.of(condition.left), Polynomial.of(condition.right)
+    if not compared.is_integer:
+        return None
+    if compared.kind == "unsigned" and any(factor < 0 for _, factor in left.terms | right.terms):
+        return None
+    difference = right - left if condition.operator[0] == "<" else left - right
+    return difference if "=" in condition.operator else difference - ONE
+
+
+def least(polynomial: Polynomial, ranges: Ranges) -> Polynomial | None:
+    """The smallest value over the ranges, in which later variables may depend on earlier ones."""
+    for variable, (first, last) in reversed(list(ranges.items())):
+        stride = polynomial.stride(variable.name)
+        if stride is None or stride.literal is None:
+            return None
+        polynomial = at_value(polynomial, variable, first if stride.literal > 0 else last)
+    return polynomial
+
+
+def throughout(condition: Expression, ranges: Ranges) -> Expression | None:
+    """A condition without the ranged variables, under which this one holds for all their values."""
+    slack = margin(condition)
+    lowest = None if slack is None else least(slack, ranges)
+    return None if lowest is None else not_negative(lowest)

@@ -1,0 +1,156 @@
+"""Recognising reductions, and combining their parts across threads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mapo.rewrite.ir import (
+    Assign,
+    Barrier,
+    Binary,
+    Block,
+    Call,
+    Constant,
+    Declare,
+    Element,
+    Expression,
+    If,
+    Loop,
+    Macro,
+    Name,
+    Program,
+    Select,
+    Statement,
+)
+from mapo.rewrite.ir.build import binary, integer, zero
+from mapo.rewrite.ir.traversal import blocks, names_in, names_used, operands
+from mapo.rewrite.ir.types import UNSIGNED
+from mapo.rewrite.primitives.naming import fresh, helper_variable
+from mapo.rewrite.primitives.nest import WARP, code
+
+WHOLE_WARP = Constant("0xffffffff", UNSIGNED, 2**32 - 1)
+REORDERS = "Floating-point sums are added up in another order, which changes their rounding."
+_OPERATORS = {"+": "+", "-": "+", "*": "*", "&": "&", "|": "|", "^": "^"}
+_FUNCTIONS = {"max": "max", "fmax": "max", "fmaxf": "max", "min": "min", "fmin": "min", "fminf": "min"}
+_MULTIPLY_ADDS = ("fma", "fmaf", "__fmaf_rn")
+
+
+@dataclass(frozen=True)
+class Reduction:
+    variable: Name
+    operator: str  # + * & | ^ max min
+
+    @property
+    def identity(self) -> Expression | None:
+        """What all threads but one must start from; None where a repeated start does no harm."""
+        return {"+": zero(self.variable.type), "^": integer(0), "*": integer(1)}.get(self.operator)
+
+    @property
+    def reorders_floats(self) -> bool:
+        return self.variable.type.kind == "float" and self.operator in ("+", "*")
+
+    def including(self, value: Expression) -> Assign:
+        if self.operator in _OPERATORS:
+            return Assign(self.variable, value, self.operator)
+        return Assign(self.variable, Call(self.operator, (self.variable, value), self.variable.type))
+
+
+def find_reduction(variable: Name, body: Block) -> Reduction | Statement:
+    """How `body` accumulates into the variable, or else the statement that does something else with it."""
+    found: str | None = None
+    pending = list(body)
+    while pending:
+        statement = pending.pop(0)
+        operator = _operator(variable, statement)
+        if operator is not None and found in (None, operator):
+            found = operator
+        elif blocks(statement) and not any(variable.name in names_in(each) for each in operands(statement)):
+            pending[:0] = [inner for block in blocks(statement) for inner in block]
+        elif variable.name in names_used((statement,)):
+            return statement
+    can_shuffle = variable.type.kind != "other" and variable.type.size >= 4
+    return Reduction(variable, found) if found and can_shuffle else body[0]
+
+
+def _operator(variable: Name, statement: Statement) -> str | None:
+    if isinstance(statement, If) and not statement.otherwise and len(code(statement.then)) == 1:
+        (update,) = code(statement.then)
+        if isinstance(update, Assign) and update.target == variable and not update.operator:
+            return _choice(variable, statement.condition, update.value, variable)
+    if not isinstance(statement, Assign) or statement.target != variable:
+        return None
+    value = statement.value.expansion if isinstance(statement.value, Macro) else statement.value
+    if variable.type.is_integer and value.type.kind == "float":
+        return None  # every step would be rounded to an integer
+    if statement.operator:
+        return None if variable.name in names_in(value) else _OPERATORS.get(statement.operator)
+    if isinstance(value, Select):
+        return _choice(variable, value.condition, value.then, value.otherwise)
+    return _accumulation(variable, value)
+
+
+def _accumulation(variable: Name, value: Expression) -> str | None:
+    """The operator of `variable + a - b`, `max(a, variable)` and the like."""
+    holders = [operand for operand in operands(value) if variable.name in names_in(operand)]
+    if len(holders) != 1:
+        return None
+    operator = None
+    if isinstance(value, Binary) and (value.operator != "-" or holders[0] is value.left):
+        operator = _OPERATORS.get(value.operator)
+    elif isinstance(value, Call) and value.function in _MULTIPLY_ADDS and holders[0] is value.arguments[2]:
+        operator = "+"
+    elif isinstance(value, Call) and value.type == variable.type:
+        operator = _FUNCTIONS.get(value.function)
+    return operator if holders[0] == variable or _accumulation(variable, holders[0]) == operator else None
+
+
+def _choice(variable: Name, test: Expression, then: Expression, otherwise: Expression) -> str | None:
+    """The operator of `a > variable ? a : variable` and the like."""
+    other = otherwise if then == variable else then
+    if variable not in (then, otherwise) or variable.name in names_in(other) or other.type != variable.type:
+        return None
+    if variable.type.kind == "float" and then == variable:
+        return None  # a NaN would replace the running value, so that the order matters
+    if not isinstance(test, Binary) or test.operator[0] not in "<>" or test.operator in ("<<", ">>"):
+        return None
+    if {test.left, test.right} != {then, otherwise}:
+        return None
+    return "max" if (test.operator[0] == ">") == (test.left == then) else "min"
+
+
+def across_lanes(program: Program, parts: list[Reduction], lanes: Expression, mask: Expression) -> Loop:
+    """A butterfly of shuffles, after which every lane has the whole."""
+    distance = helper_variable(program, "distance")
+    steps = tuple(
+        part.including(Call("__shfl_xor_sync", (mask, part.variable, distance), part.variable.type))
+        for part in parts
+    )
+    return Loop(distance, integer(1), lanes, steps, step=distance, unroll=0)
+
+
+def across_block(
+    program: Program, parts: list[Reduction], thread: Expression, count: Constant
+) -> tuple[Program, Block, Block]:
+    """What every thread runs, up to a barrier; then what any thread runs that wants the whole."""
+    warps = binary("/", count, WARP)
+    is_leader = binary("==", binary("%", thread, WARP), 0)
+    program, arrays, stores, gather = through_shared(program, parts, (warps,), (binary("/", thread, WARP),))
+    shuffles = across_lanes(program, parts, integer(WARP), WHOLE_WARP)
+    return program, (*arrays, shuffles, If(is_leader, stores), Barrier()), gather
+
+
+def through_shared(
+    program: Program, parts: list[Reduction], shape: tuple[Expression, ...], mine: tuple[Expression, ...]
+) -> tuple[Program, Block, Block, Block]:
+    """Shared arrays, the stores of this thread's parts at `mine`, and their sums over the first subscript."""
+    other = helper_variable(program, "part")
+    arrays, stores, firsts, rest = [], [], [], []
+    for part in parts:
+        program, array = fresh(program, f"{part.variable.name}_parts")
+        of = part.variable.type
+        arrays.append(Declare(array, of, shape=shape, qualifier="__shared__"))
+        stores.append(Assign(Element(array, mine, of), part.variable))
+        firsts.append(Assign(part.variable, Element(array, (integer(0), *mine[1:]), of)))
+        rest.append(part.including(Element(array, (other, *mine[1:]), of)))
+    gather = (*firsts, Loop(other, integer(1), shape[0], tuple(rest), unroll=0))
+    return program, tuple(arrays), tuple(stores), gather

@@ -1,0 +1,73 @@
+"""Vector accesses along a loop."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from mapo.rewrite.ir import Declare, Loop, PerThread, Program, Select
+from mapo.rewrite.ir.build import add, all_of, binary, integer, literal_value, subtract
+from mapo.rewrite.ir.traversal import loops, statements
+from mapo.rewrite.primitives.legality import find_loops, refusal
+from mapo.rewrite.primitives.naming import fresh_variable, origin_name
+from mapo.rewrite.primitives.nest import NO_OVERLAP, items, replaced, scope_of
+from mapo.rewrite.primitives.tile import check_countable
+from mapo.rewrite.primitives.vectors import lane_loop, stepping_by, widen
+
+_WIDTHS = (2, 4, 8, 16)
+
+
+def vectorize(program: Program, loop: str, width: int) -> Program:
+    """Takes `width` iterations at a time, with vector accesses where pointers and pitches turn out aligned.
+
+        for (j = 0; j < n; ++j)         j_end = aligned ? n - n % 4 : 0;
+            sum += x[j];         ->     for (j0 = 0; j0 < j_end; j0 += 4) sum += each of x[j0 .. j0 + 3];
+                                        for (j = j_end; j < n; ++j) sum += x[j];
+
+    A parallel loop must have been coarsened by a multiple of `width`.
+    """
+    if width not in _WIDTHS:
+        raise refusal(program, "a vector has 2, 4, 8 or 16 elements")
+    before = program
+    for position in reversed(range(len(find_loops(program, loop)))):
+        found = find_loops(program, loop)[position]
+        program = (_vectorize_axis if found.is_parallel else _vectorize_loop)(program, found, width)
+    if program is before:
+        raise refusal(program, f"no array is accessed element by element along {loop}", found)
+    return program.assuming(NO_OVERLAP)
+
+
+def _vectorize_axis(program: Program, axis: Loop, width: int) -> Program:
+    """Only marks it: its iterations become loops when the threads are written out."""
+    if not axis.threads or items(axis) % width:
+        raise refusal(program, f"{axis.index.name} must first be coarsened by a multiple of {width}", axis)
+    if any(other.threads and other.threads.is_vector for other in program.axes):
+        raise refusal(program, "a parallel loop is vectorized already", axis)
+    return replaced(program, axis, replace(axis, threads=replace(axis.threads, run=width, is_vector=True)))
+
+
+def _vectorize_loop(program: Program, loop: Loop, width: int) -> Program:
+    check_countable(program, loop)
+    lane = lane_loop(program, width, ()).index
+    if any(inner.index == lane for inner in loops(program.body if loop.index == lane else loop.body)):
+        raise refusal(program, f"{loop.index.name} holds a vectorized loop", loop)
+    if any(isinstance(statement, PerThread) for statement in statements(loop.body)):
+        raise refusal(program, f"{loop.index.name} holds work that the block does together", loop)
+    index, scope = loop.index, scope_of(program, loop)
+    named, first = fresh_variable(program, origin_name(index.name), index.type)
+    named, end = fresh_variable(named, f"{index.name}_end", index.type)
+    position = Declare(index.name, index.type, add(first, lane), qualifier="const")
+    lanes = lane_loop(named, width, (position, *loop.body))
+    stepping = {**stepping_by(program, width), first: scope.resolve(loop.start)}
+    widened = widen(named, lanes, scope, stepping)
+    if widened is None:
+        return program
+    is_entered = () if literal_value(loop.start) == 0 else (binary("<", loop.start, loop.stop),)
+    whole = subtract(loop.stop, binary("%", subtract(loop.stop, loop.start), width))
+    choice = Select(all_of([*widened.conditions, *is_entered]), whole, loop.start, index.type)
+    return replaced(
+        named,
+        loop,
+        Declare(end.name, end.type, choice, qualifier="const"),
+        replace(loop, index=first, stop=end, step=integer(width), body=widened.body),
+        replace(loop, start=end),
+    )

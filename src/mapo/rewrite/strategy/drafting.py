@@ -1,0 +1,97 @@
+"""Building recipes a step at a time, and dropping what turns out not to be legal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from mapo.rewrite.applying import Draft
+from mapo.rewrite.ir import Loop
+from mapo.rewrite.primitives.legality import IllegalStepError
+from mapo.rewrite.primitives.nest import WARP
+from mapo.rewrite.primitives.vectors import VECTOR_BYTES
+from mapo.rewrite.recipe import parse_step
+from mapo.rewrite.strategy.patterns import Patterns, Stream
+
+# Whether these fit is known only once the threads are written out.
+_SETTLED_LATE = ("vectorize", "jam", "copy_to_shared")
+
+
+@dataclass(frozen=True)
+class Maybe:
+    """The first of these steps that is legal, if any is."""
+
+    options: tuple[str, ...]
+
+
+Plan = Sequence[str | Maybe]
+
+
+@dataclass(frozen=True)
+class Idea:
+    """Plans of one kind, best first, and roughly by what factor they could speed the kernel up."""
+
+    promise: float
+    plans: Iterable[Plan]
+
+
+def maybe(*options: str) -> Maybe:
+    return Maybe(options)
+
+
+def follow(draft: Draft, plan: Plan) -> Draft:
+    """Raises IllegalStepError if a step that the plan cannot do without is refused."""
+    for step in plan:
+        draft = _try(draft, step) if isinstance(step, Maybe) else draft.then(parse_step(step))
+    return draft
+
+
+def _try(draft: Draft, step: Maybe) -> Draft:
+    for text in step.options:
+        try:
+            longer = draft.then(parse_step(text))
+            if text.startswith(_SETTLED_LATE):
+                longer.finish()
+        except IllegalStepError:
+            continue
+        return longer
+    return draft
+
+
+def power_of_two(at_least: float, low: int, high: int) -> int:
+    return max(low, min(high, 1 << max(0, int(at_least) - 1).bit_length()))
+
+
+def cudaize(patterns: Patterns, axes: Sequence[Loop], threads: Sequence[int], dimensions: str = "xyz") -> str:
+    """Axes past the given numbers of threads get one each."""
+    counts = [*threads, *[1] * len(axes)]
+    pairs = zip(dimensions, axes, counts, strict=False)
+    return " ".join(["cudaize", *(f"{name}={patterns.label(axis)}:{count}" for name, axis, count in pairs)])
+
+
+def fitted(patterns: Patterns, axes: Sequence[Loop], along_x: int, total: int) -> list[int]:
+    """A block of about `total` threads that is no longer than the axes are."""
+    counts: list[int] = []
+    for axis in axes:
+        wish = along_x if not counts and len(axes) > 1 else total
+        counts.append(
+            power_of_two(patterns.length(axis), 1, min(wish, WARP * 2 if len(counts) == 2 else total))
+        )
+        total //= counts[-1]
+    counts[0] *= total if patterns.length(axes[0]) > counts[0] or len(axes) == 1 else 1
+    return counts
+
+
+def coarsen(patterns: Patterns, axis: Loop, factor: int, run: int = 1) -> list[str]:
+    run = min(run, factor)
+    return (
+        [f"coarsen {patterns.label(axis)} {factor}" + (f" run={run}" if run > 1 else "")]
+        if factor > 1
+        else []
+    )
+
+
+def vector_width(streams: Iterable[Stream], loop: Loop) -> int:
+    """The most elements that fit a vector in every array that the loop steps through."""
+    sizes = [stream.size for stream in streams if stream.stride(loop) == 1 and not stream.access.fields]
+    return VECTOR_BYTES // power_of_two(max(sizes), 1, VECTOR_BYTES) if sizes else 1

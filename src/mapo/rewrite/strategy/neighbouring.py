@@ -1,0 +1,58 @@
+"""Recipes that differ from one in a single parameter."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from mapo.gpus import Gpu
+from mapo.kernel import Kernel
+from mapo.rewrite.applying import Draft, binds_loops
+from mapo.rewrite.primitives.legality import IllegalStepError
+from mapo.rewrite.primitives.nest import WARP, thread_count
+from mapo.rewrite.recipe import Recipe, Step, parse_step
+from mapo.rewrite.results import Freedoms
+
+# The numbers worth halving and doubling, with those that matter most first.
+_TUNED = {
+    "coarsen": r"(?<= )\d+\b",
+    "reduce": r"(?<==)\d+",
+    "tile_by_index": r"(?<==)\d+",
+    "cudaize": r"(?<=:)\d+",
+    "unroll": r"(?<= )\d+$",
+    "launch_bounds": r"\d+",
+}
+_OPTIONAL = ("launch_bounds", "peel_edges", "unroll_to_depth", "unroll", "vectorize")
+
+
+def neighbours(kernel: Kernel, gpu: Gpu, freedoms: Freedoms, recipe: Recipe) -> tuple[Recipe, ...]:
+    start = Draft.of(kernel, freedoms, as_nest=binds_loops(recipe))
+    return tuple(
+        Recipe(steps) for steps in dict.fromkeys(_varied(recipe.steps)) if _is_sound(start, gpu, steps)
+    )
+
+
+def _varied(steps: tuple[Step, ...]) -> Iterator[tuple[Step, ...]]:
+    for command, pattern in _TUNED.items():
+        for position, step in enumerate(steps):
+            text = str(step)
+            for number in re.finditer(pattern, text) if step.command == command else ():
+                for value in filter(None, (int(number[0]) * 2, int(number[0]) // 2)):
+                    changed = parse_step(f"{text[: number.start()]}{value}{text[number.end() :]}")
+                    yield (*steps[:position], changed, *steps[position + 1 :])
+    for position, step in enumerate(steps):
+        if step.command in _OPTIONAL and len(steps) > 1:
+            yield steps[:position] + steps[position + 1 :]
+
+
+def _is_sound(draft: Draft, gpu: Gpu, steps: tuple[Step, ...]) -> bool:
+    try:
+        for step in steps:
+            draft = draft.then(step)
+        draft.finish()
+    except IllegalStepError:
+        return False
+    threads, resident = thread_count(draft.program), draft.program.resident_blocks or 1
+    return not draft.program.block or (
+        threads % WARP == 0 and threads * resident <= gpu.limits.threads_per_sm
+    )
