@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 SECTOR_BYTES = 32
 LINE_BYTES = 128
-WARP_LANES = 32
+
+# The fields of SiteTraffic that follow from addresses alone, and those that follow from L2's contents.
+REQUEST_COUNTS = (
+    "requests",
+    "lanes",
+    "transactions",
+    "ideal",
+    "lines",
+    "l1_cycles",
+    "bank_conflicts",
+    "atomic_conflicts",
+)
+DRAM_COUNTS = ("l2_misses", "dram_read_sectors", "dram_write_sectors", "dram_lines")
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,10 @@ class SiteTraffic:
     waits_for_l2: float = 0.0
     waits_for_dram: float = 0.0
 
+    def scaled(self, factor: float, fields: tuple[str, ...] = REQUEST_COUNTS) -> SiteTraffic:
+        changes: dict[str, Any] = {field: getattr(self, field) * factor for field in fields}
+        return replace(self, **changes)
+
 
 @dataclass(frozen=True)
 class L1Breakdown:
@@ -66,6 +83,7 @@ class Traffic:
     block_work: tuple[tuple[float, float], ...]  # (warp instructions in a block, how many such blocks)
     working_blocks: float  # those that touch global memory; the others lie outside the kernel's guard
     hottest_atomic: float = 0.0  # requests that meet at one sector of global memory
+    compulsory_bytes: float = 0.0  # an estimate of the distinct global bytes read, plus those written
 
     def total(self, field: str, space: str | None = None, op: str | None = None) -> float:
         """A field of `SiteTraffic`, summed over one space or operation, or over all."""

@@ -1,0 +1,37 @@
+"""Findings: each rule spots a flaw and describes the launch without it, and the time model prices that."""
+
+import itertools
+
+from mapo.analysis.findings import requests, resources, reuse
+from mapo.analysis.findings.flaw import Subject
+from mapo.analysis.result import Finding
+from mapo.model.timing import predict_time
+
+__all__ = ["Subject", "rank_findings"]
+
+_RULES = (
+    requests.uncoalesced,
+    requests.bank_conflicts,
+    requests.divergent_constants,
+    requests.atomic_contention,
+    reuse.repeated_accesses,
+    reuse.missed_reuse,
+    reuse.refetches,
+    resources.local_memory,
+    resources.too_few_blocks,
+    resources.low_occupancy,
+    resources.accidental_fp64,
+)
+_MOST_OF_A_KIND = 12
+_WORTH_TELLING = 0.05  # of the kernel's time
+
+
+def rank_findings(subject: Subject, time_us: float) -> list[Finding]:
+    findings = []
+    for rule in _RULES:
+        for flaw in itertools.islice(rule(subject), _MOST_OF_A_KIND):
+            without = predict_time(subject.gpu, flaw.without, subject.kernel.options.clock_mhz)
+            saving = max(time_us - without.time_us, 0.0)
+            if flaw.is_certain or saving >= _WORTH_TELLING * time_us:
+                findings.append(Finding(flaw.kind, flaw.line, flaw.message, saving, flaw.fix))
+    return sorted(findings, key=lambda finding: (-finding.saving_us, finding.line))

@@ -1,0 +1,112 @@
+"""Flaws in what a kernel asks of an SM: registers, blocks and the kind of arithmetic."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.analysis.findings.flaw import Flaw, Subject
+from mapo.compiler import SassInstruction
+from mapo.gpus import WARP_SIZE
+from mapo.model.occupancy import occupancy
+
+_LOW_OCCUPANCY = 0.5  # or less
+_OCCUPANCY_FIXES = {
+    "registers": "Use fewer registers: unroll less, or cap them with __launch_bounds__.",
+    "shared memory": "Use smaller tiles, or more threads a block for the same shared memory.",
+    "blocks": "Use larger blocks, of 128 to 256 threads.",
+    "warps": "Use a block size that divides an SM's threads, such as 256.",
+}
+
+
+def local_memory(subject: Subject) -> Iterator[Flaw]:
+    needs, arrays = subject.recording.compiled.assembled, subject.busiest("local")
+    counts = _counts_of(subject, lambda instruction: instruction.opcode in ("LDL", "STL"))
+    if not counts.any():
+        return
+    without = subject.changed(arrays, lambda row: row.scaled(0))
+    without = replace(without, sass_counts=without.sass_counts - counts)
+    if needs.spill_store_bytes:
+        message = f"{needs.registers} registers are too few, so a thread spills {needs.spill_store_bytes} bytes"
+        fix = "Keep fewer values alive: unroll less, shrink the register tile, or relax __launch_bounds__."
+        yield Flaw("spills", _busiest_line(subject, counts), message, fix, without, is_certain=True)
+    else:
+        message = (
+            f"a thread keeps {needs.local_bytes} bytes in local memory, which is as slow as global memory"
+        )
+        fix = "An array stays in registers if every index is a constant: unroll the loops over it."
+        yield Flaw("local-memory", _busiest_line(subject, counts), message, fix, without, is_certain=True)
+
+
+def too_few_blocks(subject: Subject) -> Iterator[Flaw]:
+    workload, sms = subject.workload, subject.gpu.sms
+    blocks = workload.traffic.working_blocks or workload.blocks
+    room = sms * workload.occupancy.blocks_per_sm
+    if blocks <= room * _LOW_OCCUPANCY:
+        work = ((workload.traffic.executed.sum() / room, float(room)),)
+        traffic = replace(workload.traffic, block_work=work, working_blocks=room)
+        yield Flaw(
+            "too-few-blocks",
+            subject.kernel.line,
+            f"the work is done by {blocks:,.0f} of the {room:,} blocks that {sms} SMs can run at once",
+            "Spread the work over more threads: give each row to a warp or a block, or split the long loop.",
+            replace(workload, blocks=room, traffic=traffic),
+        )
+
+
+def low_occupancy(subject: Subject) -> Iterator[Flaw]:
+    workload, gpu = subject.workload, subject.gpu
+    now = workload.occupancy
+    if now.fraction <= _LOW_OCCUPANCY:
+        most_warps = gpu.limits.threads_per_sm // WARP_SIZE
+        full = replace(
+            occupancy(gpu, subject.recording.launch.block.size, 0, 0),
+            blocks_per_sm=max(most_warps // workload.warps_per_block, now.blocks_per_sm),
+            warps_per_sm=most_warps,
+        )
+        yield Flaw(
+            "low-occupancy",
+            subject.kernel.line,
+            f"an SM holds {now.warps_per_sm} of {most_warps} warps, limited by {now.limiter}: "
+            "too few to hide latency",
+            _OCCUPANCY_FIXES[now.limiter],
+            replace(workload, occupancy=full),
+        )
+
+
+def accidental_fp64(subject: Subject) -> Iterator[Flaw]:
+    kernel = subject.kernel
+    dtypes = [item.dtype for item in kernel.parameters] + [item.dtype for item in kernel.variables]
+    counts = _counts_of(subject, _is_fp64)
+    if counts.any() and not any(map(_holds_double, dtypes)):
+        yield Flaw(
+            "fp64",
+            _busiest_line(subject, counts),
+            f"no argument is a double, yet {counts.sum() / subject.workload.sass_counts.sum():.0%} of the "
+            "instructions are in double precision",
+            "Write 0.5f for 0.5, and call the float functions, such as sqrtf and expf.",
+            replace(subject.workload, sass_counts=subject.workload.sass_counts - counts),
+            is_certain=True,
+        )
+
+
+def _is_fp64(instruction: SassInstruction) -> bool:
+    return instruction.opcode in ("DADD", "DMUL", "DFMA", "DSETP") or "F64" in instruction.modifiers
+
+
+def _holds_double(dtype: np.dtype[np.generic]) -> bool:
+    if dtype.fields:
+        return any(_holds_double(member[0]) for member in dtype.fields.values())
+    return bool(dtype.base == np.float64) or (dtype.base.fields is not None and _holds_double(dtype.base))
+
+
+def _counts_of(subject: Subject, is_wanted: Callable[[SassInstruction], bool]) -> NDArray[np.float64]:
+    workload = subject.workload
+    return workload.sass_counts * np.array(list(map(is_wanted, workload.sass.instructions)))
+
+
+def _busiest_line(subject: Subject, counts: NDArray[np.float64]) -> int:
+    sites = [instruction.site for instruction in subject.workload.sass.instructions]
+    lines = [subject.kernel.line if site is None else subject.lines[site] for site in sites]
+    return int(np.bincount(lines, counts).argmax())

@@ -1,0 +1,81 @@
+"""A prediction in two steps: record a launch once, then replay it on any GPU of that architecture."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from mapo.analysis.effort import USUAL, Effort
+from mapo.analysis.sampling import MachineAccesses, Sampled, sample_launch
+from mapo.compiler import (
+    Compiled,
+    Sass,
+    compile_kernel,
+    machine_code,
+    machine_shares,
+    machine_widths,
+    sass_counts,
+)
+from mapo.emulator import Device
+from mapo.errors import InputError
+from mapo.gpus import WARP_SIZE, Gpu
+from mapo.kernel import Kernel, Launch, resolve_launch
+from mapo.model.caches import CACHE_MODELS, model_caches
+from mapo.model.occupancy import Occupancy, occupancy
+from mapo.model.timing import Workload
+from mapo.model.traffic import L1Breakdown
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    launch: Launch
+    compiled: Compiled
+    sass: Sass
+    sampled: Sampled
+    effort: Effort
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    workload: Workload  # all that `predict_time` needs
+    l1_breakdown: L1Breakdown | None
+
+
+def record(kernel: Kernel, effort: Effort = USUAL) -> Recording:
+    launch, compiled = resolve_launch(kernel), compile_kernel(kernel)
+    try:
+        _occupancy(kernel.gpu, launch, compiled)
+    except InputError as error:
+        raise InputError(error.message, kernel.location) from None
+    with ThreadPoolExecutor(1) as pool:
+        sass = pool.submit(machine_code, compiled)  # another process does the work
+        machine = MachineAccesses(
+            lambda: machine_widths(compiled, sass.result()),
+            lambda executed: machine_shares(compiled, sass.result(), executed),
+        )
+        sampled = sample_launch(lambda: Device(compiled, kernel, launch), launch, machine, effort)
+    return Recording(launch, compiled, sass.result(), sampled, effort)
+
+
+def replay(recording: Recording, gpu: Gpu, cache: str | None = None, cache_model: str = "drda") -> Replay:
+    """`cache` is cold, the default, or warm."""
+    if cache_model not in CACHE_MODELS:
+        raise InputError(f"the cache model must be {' or '.join(CACHE_MODELS)}, not {cache_model!r}")
+    launch, compiled = recording.launch, recording.compiled
+    resident, local_bytes = _occupancy(gpu, launch, compiled), compiled.assembled.local_bytes
+    traffic, breakdown = model_caches(
+        recording.sampled.sample,
+        gpu,
+        resident,
+        local_bytes,
+        recording.effort.caches,
+        warm=cache == "warm",
+        cache_model=cache_model,
+    )
+    counts = sass_counts(compiled, recording.sass, traffic.executed)
+    warps = -(-launch.block.size // WARP_SIZE)
+    workload = Workload(launch.grid.size, warps, resident, traffic, recording.sass, counts, local_bytes)
+    return Replay(workload, breakdown)
+
+
+def _occupancy(gpu: Gpu, launch: Launch, compiled: Compiled) -> Occupancy:
+    needs = compiled.assembled
+    return occupancy(gpu, launch.block.size, needs.registers, needs.static_shared_bytes + launch.shared_bytes)

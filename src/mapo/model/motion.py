@@ -1,0 +1,100 @@
+"""How far each instruction's addresses move from one block to the next."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.model.traffic import LINE_BYTES
+from mapo.trace import BARRIER, WARP_SIZE, Trace
+
+Grid = tuple[int, int, int]
+
+
+def places_of(blocks: NDArray[np.int64], grid: Grid) -> NDArray[np.int64]:
+    """The (x, y, z) of each linear block id."""
+    return np.column_stack(np.unravel_index(blocks, grid, order="F"))
+
+
+def block_of_events(trace: Trace) -> NDArray[np.int64]:
+    """For each event, where in `trace.blocks` its block is."""
+    return np.repeat(np.arange(len(trace.blocks)), np.diff(trace.warp_starts[:: trace.warps_per_block]))
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    grid: Grid
+    strides: NDArray[np.int64]  # [sites, 3]: bytes along x, y and z; 0 for an irregular site
+    irregular: frozenset[int] = frozenset()  # sites whose addresses are not linear in the block's index
+
+    @staticmethod
+    def still(grid: Grid, trace: Trace) -> "Motion":
+        return Motion(grid, np.zeros((trace.executed.shape[1], 3), np.int64))
+
+    def origins(self, trace: Trace) -> NDArray[np.int64]:
+        """Each event's address, moved back to where block (0, 0, 0) would have it."""
+        distinct, which = np.unique(self.strides, axis=0, return_inverse=True)
+        shifts = places_of(trace.blocks, self.grid) @ distinct.T
+        return np.asarray(trace.base - shifts[block_of_events(trace), which.ravel()[trace.site]])
+
+    def misalignments(self) -> dict[int, NDArray[np.float64]]:
+        """For sites that move by part of a line, the share of blocks at each of the 128 shifts."""
+        steps = self.strides % LINE_BYTES
+        sites = np.flatnonzero(steps.any(axis=1)).tolist()
+        shares = {step: self._shares(step) for step in {tuple(steps[site]) for site in sites}}
+        return {site: shares[tuple(steps[site])] for site in sites}
+
+    def _shares(self, steps: tuple[int, ...]) -> NDArray[np.float64]:
+        shifts = np.arange(LINE_BYTES)
+        shares = (shifts == 0).astype(np.float64)
+        for step, extent in zip(steps, self.grid, strict=True):
+            blocks = (extent - shifts + LINE_BYTES - 1) // LINE_BYTES  # with each remainder of the index
+            moved = (shifts[:, None] + shifts * step) % LINE_BYTES
+            shares = np.bincount(moved.ravel(), np.outer(shares, blocks / extent).ravel(), LINE_BYTES)
+        return shares
+
+
+def fit_motion(traces: Sequence[Trace], weights: NDArray[np.float64], grid: Grid) -> Motion:
+    """Fits a plane to each site's first address in the traced blocks, which stand for `weights` blocks."""
+    places = places_of(np.concatenate([trace.blocks for trace in traces]), grid)
+    sites = sorted(traces[0].sites)
+    firsts = [_first_requests(trace, sites) for trace in traces]
+    threads, addresses = (np.concatenate(column) for column in zip(*firsts, strict=True))
+    strides = np.zeros((traces[0].executed.shape[1], 3), np.int64)
+    irregular = set()
+    for column, site in enumerate(sites):
+        runs = threads[:, column] >= 0
+        if not runs.any():
+            continue
+        # Addresses compare only where the same thread comes first; at an edge it may be another.
+        votes = np.bincount(threads[runs, column], weights[runs] + 1e-9)
+        alike = threads[:, column] == votes.argmax()
+        plane = _plane(places[alike], addresses[alike, column]) if votes.max() > votes.sum() / 2 else None
+        if plane is None:
+            irregular.add(site)
+        else:
+            strides[site] = plane
+    return Motion(grid, strides, frozenset(irregular))
+
+
+def _first_requests(trace: Trace, sites: list[int]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """For each block and site, the first thread to make a request (or -1), and its address."""
+    events = np.flatnonzero(trace.pattern != BARRIER)
+    first = np.full(trace.executed.shape, len(trace.site))
+    np.minimum.at(first.ravel(), block_of_events(trace)[events] * first.shape[1] + trace.site[events], events)
+    first = first[:, sites]
+    exists = first < len(trace.site)
+    event = first[exists]
+    warp = (np.searchsorted(trace.warp_starts, event, side="right") - 1) % trace.warps_per_block
+    mask = trace.masks[trace.pattern[event]].astype(np.int64)
+    threads, addresses = np.full(first.shape, -1), np.zeros(first.shape, np.int64)
+    threads[exists] = warp * WARP_SIZE + np.bitwise_count((mask & -mask) - 1)
+    addresses[exists] = trace.base[event]
+    return threads, addresses
+
+
+def _plane(places: NDArray[np.int64], addresses: NDArray[np.int64]) -> NDArray[np.int64] | None:
+    moves, distances = places - places[0], addresses - addresses[0]
+    strides = np.rint(np.linalg.lstsq(moves, distances)[0]).astype(np.int64)
+    return strides if (moves @ strides == distances).all() else None

@@ -1,0 +1,123 @@
+"""Puts a sample together from counts, templates and a stretch of blocks."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.model.motion import block_of_events
+from mapo.model.sample import Sample, Templates
+from mapo.model.templates import TemplateSet, build_templates
+from mapo.model.traffic import SECTOR_BYTES, SiteTraffic, Traffic
+from mapo.trace import BARRIER, Trace
+
+
+@dataclass(eq=False)
+class Totals:
+    """Instruction counts over blocks."""
+
+    executed: NDArray[np.float64] = field(default_factory=lambda: np.zeros(1))
+    blocks_by_work: dict[float, float] = field(default_factory=lambda: defaultdict(float))
+    working_blocks: float = 0.0
+    working_instructions: float = 0.0
+
+    def add(self, trace: Trace, weights: NDArray[np.float64]) -> None:
+        work, works = trace.executed.sum(axis=1), _touches_global_memory(trace)
+        self.executed = self.executed + weights @ trace.executed
+        self.working_blocks += float(weights @ works)
+        self.working_instructions += float(weights @ (work * works))
+        distinct, which = np.unique(work, return_inverse=True)
+        for instructions, blocks in zip(distinct.tolist(), np.bincount(which, weights).tolist(), strict=True):
+            self.blocks_by_work[instructions] += blocks
+
+    def scaled(self, factor: float) -> "Totals":
+        by_work = {work: blocks * factor for work, blocks in self.blocks_by_work.items()}
+        return Totals(
+            self.executed * factor, by_work, self.working_blocks * factor, self.working_instructions * factor
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """Consecutive blocks."""
+
+    templates: TemplateSet
+    places: NDArray[np.int64]
+    follows: NDArray[np.int64]
+
+
+def build_sample(
+    rows: Sequence[SiteTraffic], totals: Totals, stretch: Stretch, known_spans: Mapping[str, int]
+) -> Sample:
+    """`known_spans` are from probes beyond the stretch, for arrays whose addresses are irregular."""
+    trace, motion = stretch.templates.trace(), stretch.templates.motion
+    templates = build_templates(trace, motion, rows)
+    requests = np.concatenate([[0], np.cumsum(templates.row != BARRIER)])[templates.block_starts]
+    works = (np.diff(requests) > 0)[stretch.follows]
+    places, follows = stretch.places[works], stretch.follows[works]
+    work = trace.executed.sum(axis=1)[follows] / max(totals.working_instructions, 1)
+    is_whole = len(stretch.follows) == math.prod(motion.grid)
+    spans = _spans(rows, templates, places if is_whole else np.array([(1, 1, 1), motion.grid]) - 1, trace)
+    spans = {array: max(span, known_spans.get(array, 0)) for array, span in spans.items()}
+    counts = Traffic(
+        tuple(rows),
+        totals.executed,
+        tuple(sorted((work, blocks) for work, blocks in totals.blocks_by_work.items() if blocks)),
+        max(totals.working_blocks, len(follows)),
+        _hottest_atomic(rows, spans),
+        _compulsory_bytes(rows, spans),
+    )
+    return Sample(counts, templates, places, follows, work, spans)
+
+
+def _touches_global_memory(trace: Trace) -> NDArray[np.bool_]:
+    is_global = np.array([*(region.space == "global" for region in trace.regions), False])
+    events = is_global[trace.region_indices(trace.base)] & (trace.pattern != BARRIER)
+    return np.bincount(block_of_events(trace)[events], minlength=len(trace.blocks)) > 0
+
+
+def _spans(
+    rows: Sequence[SiteTraffic], templates: Templates, places: NDArray[np.int64], trace: Trace
+) -> dict[str, int]:
+    is_request = templates.row != BARRIER
+    row, address, shape = (
+        column[is_request] for column in (templates.row, templates.address, templates.shape)
+    )
+    lows, highs = np.full(len(rows), 2**62), np.full(len(rows), -(2**62))
+    np.minimum.at(lows, row, address + templates.runs[templates.run_starts[shape], 0])
+    np.maximum.at(highs, row, address + templates.runs[templates.run_starts[shape + 1] - 1, 1])
+    if len(places):
+        ends = templates.strides[None] * np.array([places.min(axis=0), places.max(axis=0)])[:, None]
+        lows, highs = lows + ends.min(axis=0).sum(axis=1), highs + ends.max(axis=0).sum(axis=1)
+    spans = {}
+    for region in trace.regions:
+        own = [(row.array, row.space) == (region.name, "global") for row in rows]
+        if any(own):
+            span = highs[own].max() - lows[own].min() + 1 if highs[own].max() > -(2**61) else region.size
+            spans[region.name] = max(min(int(span), region.size), SECTOR_BYTES)
+    return spans
+
+
+def _sectors_by_array(rows: Sequence[SiteTraffic], ops: tuple[str, ...]) -> dict[str, float]:
+    sectors: dict[str, float] = defaultdict(float)
+    for row in rows:
+        if row.space == "global" and row.op in ops:
+            sectors[row.array] += row.transactions
+    return sectors
+
+
+def _hottest_atomic(rows: Sequence[SiteTraffic], spans: Mapping[str, int]) -> float:
+    """Atomics are taken to spread evenly over the part of an array that is touched."""
+    sectors = _sectors_by_array(rows, ("atomic",))
+    return max((count * SECTOR_BYTES / spans[array] for array, count in sectors.items()), default=0.0)
+
+
+def _compulsory_bytes(rows: Sequence[SiteTraffic], spans: Mapping[str, int]) -> float:
+    return sum(
+        min(count * SECTOR_BYTES, spans[array])
+        for ops in (("load", "atomic"), ("store", "atomic"))
+        for array, count in _sectors_by_array(rows, ops).items()
+    )

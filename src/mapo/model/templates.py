@@ -1,0 +1,126 @@
+"""Keeps one block of each kind from the traces of a device, and builds a sample's templates from them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.model.motion import Motion, block_of_events
+from mapo.model.sample import ATOMIC, LOAD, STORE, UNCACHED_LOAD, Templates
+from mapo.model.traffic import SECTOR_BYTES, SiteTraffic
+from mapo.trace import BARRIER, Trace
+
+_KINDS = {"load": LOAD, "store": STORE, "atomic": ATOMIC}
+_LEFT_OUT = -2
+_MIXER = 0x1E3779B97F4A7C15
+
+
+def block_digests(trace: Trace, addresses: NDArray[np.int64] | int = 0) -> NDArray[np.int64]:
+    """A hash of each block's instruction counts and requests: their sites, their lanes and `addresses`."""
+    mixed = (trace.site.astype(np.int64) << 32 | trace.pattern.view(np.uint32)) * _MIXER + addresses
+    mixed ^= mixed >> 29
+    mixed *= _MIXER
+    mixed ^= mixed >> 32
+    sums = np.concatenate([[0], np.cumsum(mixed)])[trace.warp_starts]
+    by_warp = np.diff(sums).reshape(len(trace.blocks), trace.warps_per_block)
+    parts = np.hstack([by_warp, trace.executed])
+    return np.asarray(parts @ np.random.default_rng(0).integers(2**62, size=parts.shape[1]))
+
+
+class TemplateSet:
+    def __init__(self, motion: Motion) -> None:
+        self.motion = motion
+        self.events = 0
+        self._numbers: dict[int, int] = {}
+        self._parts: list[Trace] = []
+
+    def add(self, trace: Trace) -> NDArray[np.int64]:
+        """The template of each of the trace's blocks."""
+        digests = block_digests(trace, self.motion.origins(trace))
+        distinct, first, which = np.unique(digests, return_index=True, return_inverse=True)
+        new = np.sort(first[[digest not in self._numbers for digest in distinct.tolist()]])
+        for digest in digests[new].tolist():
+            self._numbers[digest] = len(self._numbers)
+        if len(new):
+            self._parts.append(_some_blocks(trace, new))
+            self.events += len(self._parts[-1].site)
+        return np.array([self._numbers[digest] for digest in distinct.tolist()])[which]
+
+    def trace(self) -> Trace:
+        """One block for each template, in order."""
+        self._parts = [_joined(self._parts)]
+        return self._parts[0]
+
+
+def _some_blocks(trace: Trace, indices: NDArray[np.intp]) -> Trace:
+    is_kept = np.zeros(len(trace.blocks), bool)
+    is_kept[indices] = True
+    lengths = np.diff(trace.warp_starts).reshape(len(trace.blocks), -1)[is_kept]
+    events = is_kept[block_of_events(trace)]
+    return replace(
+        trace,
+        warp_starts=np.concatenate([[0], np.cumsum(lengths)]),
+        blocks=trace.blocks[is_kept],
+        executed=trace.executed[is_kept],
+        **{name: getattr(trace, name)[events] for name in ("site", "base", "pattern", "step")},
+    )
+
+
+def _joined(traces: Sequence[Trace]) -> Trace:
+    """The last trace knows the patterns of all."""
+    lengths = np.concatenate([np.diff(trace.warp_starts) for trace in traces])
+    columns = ("blocks", "executed", "site", "base", "pattern", "step")
+    return replace(
+        traces[-1],
+        warp_starts=np.concatenate([[0], np.cumsum(lengths)]),
+        **{name: np.concatenate([getattr(trace, name) for trace in traces]) for name in columns},
+    )
+
+
+def build_templates(trace: Trace, motion: Motion, rows: Sequence[SiteTraffic]) -> Templates:
+    """Only global requests and barriers matter to the caches."""
+    row = _event_rows(trace, rows)
+    kept = np.flatnonzero(row != _LEFT_OUT)
+    row, warp_starts = row[kept], np.searchsorted(kept, trace.warp_starts)
+    width = np.array([*(row.width for row in rows), 1])[row]
+    shapes, shape = np.unique(
+        trace.pattern[kept].clip(min=0).astype(np.int64) << 8 | width, return_inverse=True
+    )
+    offsets = trace.offsets[shapes >> 8] if len(trace.offsets) else np.zeros((len(shapes), 1), np.int64)
+    kinds = [
+        UNCACHED_LOAD if row.op == "load" and trace.sites[row.site].bypasses_l1 else _KINDS[row.op]
+        for row in rows
+    ]
+    return Templates(
+        warp_starts,
+        row,
+        motion.origins(trace)[kept] - (trace.base[kept] & (width - 1)),
+        shape.astype(np.int32),
+        np.diff(trace.step[kept], prepend=0).clip(0, 2**20).astype(np.int32),
+        *_runs(offsets, shapes & 0xFF),
+        motion.strides[[row.site for row in rows]],
+        np.array(kinds, np.int64),
+        trace.warps_per_block,
+    )
+
+
+def _event_rows(trace: Trace, rows: Sequence[SiteTraffic]) -> NDArray[np.int32]:
+    numbers = {region.name: number for number, region in enumerate(trace.regions) if region.space == "global"}
+    table = np.full((trace.executed.shape[1], len(trace.regions) + 1), _LEFT_OUT, np.int32)
+    for number, row in enumerate(rows):
+        if row.space == "global":
+            table[row.site, numbers[row.array]] = number
+    return np.where(trace.pattern == BARRIER, BARRIER, table[trace.site, trace.region_indices(trace.base)])
+
+
+def _runs(
+    offsets: NDArray[np.int64], widths: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """A run goes on across any gap that is too small to hold a sector."""
+    firsts = np.sort(offsets, axis=1)
+    lasts = firsts + widths[:, None] - 1
+    starts = np.ones(firsts.shape, bool)
+    starts[:, 1:] = firsts[:, 1:] - lasts[:, :-1] > SECTOR_BYTES
+    runs = np.column_stack([firsts[starts], lasts[np.roll(starts, -1, axis=1)]])
+    return np.concatenate([[0], np.cumsum(starts.sum(axis=1))]), runs
