@@ -15,17 +15,21 @@ if TYPE_CHECKING:
     from mapo.emulator import KernelFaultError as KernelFaultError
     from mapo.emulator import Run as Run
     from mapo.errors import *  # noqa: F403
+    from mapo.gpus import Gpu as Gpu
+    from mapo.hardware import Measurements as Measurements
     from mapo.kernel import Kernel as Kernel
     from mapo.search import Optimization as Optimization
     from mapo.verifier import Verdict as Verdict
 
 _EXPORTS = {
-    "api": ("analyze", "check", "explore", "load", "optimize", "run", "score", "verify"),
+    "api": ("analyze", "calibrate", "check", "explore", "load", "measure", "optimize", "run", "score", "verify"),
     "analysis": ("Analysis",),
     "analysis.scoring": ("Score",),
     "analysis.sweep": ("Exploration",),
     "emulator": ("Check", "KernelFaultError", "Run"),
     "errors": ("InputError", "MapoError", "UndecidedError", "UnsupportedError"),
+    "gpus": ("Gpu",),
+    "hardware": ("Measurements",),
     "kernel": ("Kernel",),
     "search": ("Optimization",),
     "verifier": ("Verdict",),

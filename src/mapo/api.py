@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from mapo.analysis.scoring import Score
     from mapo.analysis.sweep import Exploration
     from mapo.emulator import Check, Run
+    from mapo.gpus import Gpu
+    from mapo.hardware import Measurements
     from mapo.search import Optimization, Progress
     from mapo.verifier import Verdict
 
@@ -202,6 +204,29 @@ def explore(
     if plot is not None:
         plot_exploration(result, Path(plot))
     return result
+
+
+def measure(
+    kernels: Kernel | Sequence[Kernel],
+    *,
+    output: PathLike | None = None,
+    counters: bool = False,
+    timeout: float = 120,
+    progress: Progress | None = None,
+) -> Measurements:
+    """Times on this machine's GPU, saved as the table `output` if that is given. `timeout` is in seconds."""
+    from mapo.hardware import measure_kernels
+
+    chosen = [kernels] if isinstance(kernels, Kernel) else kernels
+    table = None if output is None else Path(output)
+    return measure_kernels(chosen, table, counters=counters, timeout=timeout, progress=progress)
+
+
+def calibrate(*, output: PathLike | None = None) -> Gpu:
+    """This machine's GPU as microbenchmarks find it, saved as `output` (.toml) for `gpu=` if that is given."""
+    from mapo.hardware import calibrate_here
+
+    return calibrate_here(None if output is None else Path(output))
 
 
 def _option_text(value: Any) -> str:

@@ -9,9 +9,11 @@ from typing import Annotated
 import typer
 
 from mapo.cli.analyze import analyze
+from mapo.cli.calibrate import calibrate
 from mapo.cli.check import check
 from mapo.cli.explore import explore
 from mapo.cli.gpus import gpus
+from mapo.cli.measure import measure
 from mapo.cli.optimize import optimize
 from mapo.cli.run import run
 from mapo.cli.score import score
@@ -30,6 +32,8 @@ app.command()(optimize)
 app.command()(verify)
 app.command()(check)
 app.command()(run)
+app.command()(measure)
+app.command()(calibrate)
 app.command()(score)
 app.command()(explore)
 app.command()(gpus)

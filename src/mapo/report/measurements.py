@@ -127,4 +127,4 @@ def _speedups(rows: Sequence[Measured]) -> dict[int, float]:
 def _summary(rows: Sequence[Measured]) -> Iterator[str]:
     if gains := [gain for index, gain in _speedups(rows).items() if rows[index].variant == "optimized"]:
         mean = statistics.geometric_mean(gains)
-        yield f"The {len(gains)} optimized kernels gain {mean:.2f}x (geometric mean), the least {min(gains):.2f}x."
+        yield f"Over {len(gains)} series: {mean:.2f}x as a geometric mean, and {min(gains):.2f}x at least."

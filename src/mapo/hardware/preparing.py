@@ -1,0 +1,148 @@
+"""Everything about a launch that the GPU's machine cannot work out: lengths, and what to expect.
+
+Part of the launch runs in the emulator first, so a kernel that it finds at fault never reaches the GPU.
+"""
+
+import io
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.compiler import Compiled, ptx
+from mapo.emulator import Device
+from mapo.hardware.runner import formats
+from mapo.kernel import BufferSpec, Kernel, Launch, parameter_bytes, resolve_launch, scalar_fields
+from mapo.verifier.execution import corner_blocks, gather
+
+Store = Callable[[bytes, str], str]
+"""Takes a file's content and suffix, and gives its name in the bundle."""
+
+_MOST_SAMPLED_BLOCKS = 128
+_WARP_INSTRUCTIONS = 200_000_000  # a few seconds
+_EXPECTED_ELEMENTS = 4096  # of each buffer
+_SLACK_DIVISOR, _SLACK_ELEMENTS = 16, 4096
+_EPSILONS = {"f64": 2.0**-52, "f32": 2.0**-23, "f16": 2.0**-10, "bf16": 2.0**-7}
+_LOOSEST_TOLERANCE = 1 / 16
+
+
+def prepare_launch(
+    kernel: Kernel, compiled: Compiled, store: Store, original: formats.Launch | None = None
+) -> formats.Launch:
+    """A rewritten kernel gets its `original`'s lengths, so that their buffers can be compared."""
+    launch = resolve_launch(kernel)
+    device = Device(compiled, kernel, launch, seed=formats.SEED, track_writes=True)
+    atomics = [item for item in compiled.module.instructions if item.opcode in ("atom", "red")]
+    blocks_cooperate = any("shared" not in item.name for item in atomics)
+    is_whole = _emulate(device, launch, wants_all=blocks_cooperate)
+    known = {buffer["name"]: buffer["touched"] for buffer in original["buffers"]} if original else {}
+    pointees = {
+        name: spec for name, spec in launch.buffers.items() if name in kernel.pointers and not spec.is_null
+    }
+    buffers = [
+        _buffer(name, spec, known.get(name) or int(device.touched(name)[1]), store)
+        for name, spec in pointees.items()
+    ]
+    buffers += _variables(kernel, compiled, launch, store)
+    is_predictable = (is_whole or not blocks_cooperate) and not _uses_results(compiled.module, atomics)
+    return formats.Launch(
+        cubin=store(compiled.assembled.cubin, ".cubin"),
+        entry=compiled.entry,
+        grid=list(launch.grid),
+        block=list(launch.block),
+        shared_bytes=launch.shared_bytes,
+        cache=kernel.options.cache or "cold",
+        buffers=buffers,
+        arguments=[argument.hex() for argument in parameter_bytes(kernel, launch, defaultdict(int))],
+        pointers=[(*place, name) for name in pointees for place in _pointer_places(kernel, launch, name)],
+        tolerance=_tolerance(compiled.module),
+        emulated=store(_expected_elements(device, buffers), ".npz") if is_predictable else None,
+    )
+
+
+def _emulate(device: Device, launch: Launch, *, wants_all: bool) -> bool:
+    """Run the corner blocks, then as many others as time allows. Returns whether that was all of them."""
+
+    def run(blocks: NDArray[np.int64]) -> int:
+        outcome = device.run(blocks)
+        outcome.raise_for_faults(fatal_only=True)
+        return outcome.warp_instructions
+
+    total, corners = launch.grid.size, np.array(corner_blocks(launch.grid), np.int64)
+    affordable = _WARP_INSTRUCTIONS * len(corners) // max(run(corners), 1)
+    wanted = total if wants_all and total <= affordable else min(total, affordable, _MOST_SAMPLED_BLOCKS)
+    others = np.setdiff1d(np.random.default_rng(formats.SEED).choice(total, wanted, replace=False), corners)
+    if others.size:
+        run(others)
+    return len(corners) + len(others) == total
+
+
+def _pointer_places(kernel: Kernel, launch: Launch, name: str) -> Iterator[tuple[int, int]]:
+    """Each argument and offset that holds the buffer's address: the bytes that change with it."""
+    cleared, marked = (parameter_bytes(kernel, launch, defaultdict(int, {name: to})) for to in (0, 1))
+    for index, (before, after) in enumerate(zip(cleared, marked, strict=True)):
+        yield from ((index, offset) for offset in range(len(before)) if before[offset] != after[offset])
+
+
+def _layout(name: str, dtype: np.dtype[Any], length: int) -> formats.Buffer:
+    fields = [
+        formats.Field(suffix=suffix, type=(kind.metadata or {}).get("ctype", kind.name), offset=offset)
+        for suffix, kind, offset in scalar_fields("", dtype)
+        if kind.kind != "V"
+    ]
+    return formats.Buffer(name=name, length=length, touched=length, item_bytes=dtype.itemsize, fields=fields)
+
+
+def _buffer(name: str, spec: BufferSpec, touched: int, store: Store) -> formats.Buffer:
+    """Blocks that were not emulated may go a little past those that were."""
+    slack = touched // _SLACK_DIVISOR + _SLACK_ELEMENTS
+    buffer = _layout(name, spec.dtype, touched + slack if spec.length is None else spec.length)
+    buffer["touched"] = touched
+    if spec.data is None:
+        buffer["fill"] = (spec.fill.kind, spec.fill.low, spec.fill.high)
+    else:
+        buffer["data"] = store(spec.data.tobytes(), ".bin")
+    return buffer
+
+
+def _variables(kernel: Kernel, compiled: Compiled, launch: Launch, store: Store) -> Iterator[formats.Buffer]:
+    for variable in kernel.variables:
+        if (
+            variable.name in kernel.pointers or compiled.ptx_text.count(variable.symbol) < 2
+        ):  # declared at most
+            continue
+        if spec := launch.buffers.get(variable.name):
+            buffer = _buffer(variable.name, spec, variable.length, store)
+        else:
+            buffer = _layout(variable.name, variable.dtype, variable.length)
+        buffer["symbol"] = variable.symbol
+        yield buffer
+
+
+def _uses_results(module: ptx.Module, atomics: list[ptx.Instruction]) -> bool:
+    """What an atomic returns depends on the order of the threads, which differs on the GPU."""
+    results = {item.operands[0] for item in atomics if item.opcode == "atom"}
+    return any(operand in results for item in module.instructions for operand in item.operands[1:])
+
+
+def _tolerance(module: ptx.Module) -> float:
+    """About half the digits of the narrowest floating type that the kernel handles."""
+    words = {word.removesuffix("x2") for item in module.instructions for word in item.modifiers}
+    epsilon = max((epsilon for name, epsilon in _EPSILONS.items() if name in words), default=0)
+    return min(2 * math.sqrt(epsilon), _LOOSEST_TOLERANCE)
+
+
+def _expected_elements(device: Device, buffers: list[formats.Buffer]) -> bytes:
+    arrays: dict[str, Any] = {}
+    for buffer in buffers:
+        name, written = buffer["name"], np.sort(device.written(buffer["name"]))
+        if written.size:
+            chosen = written[np.unique(np.linspace(0, written.size - 1, _EXPECTED_ELEMENTS).astype(np.int64))]
+            arrays[f"{name} indices"] = chosen
+            arrays[f"{name} bytes"] = gather(device.contents, name, chosen).view(np.uint8)
+    stream = io.BytesIO()
+    np.savez_compressed(stream, **arrays)
+    return stream.getvalue()

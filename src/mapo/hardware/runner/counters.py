@@ -1,0 +1,61 @@
+"""Hardware counters, from running one launch under Nsight Compute."""
+
+import contextlib
+import csv
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from mapo.hardware.runner.formats import Job, Outcome
+
+
+def read_counters(job: Job, launching: Sequence[str]) -> Outcome:
+    """`launching` is a command that launches the job's kernel twice, and no other kernel."""
+    ncu = shutil.which("ncu") or shutil.which("ncu", path="/usr/local/cuda/bin")
+    if ncu is None:
+        return Outcome(status="skipped", message="Nsight Compute (ncu) is not on PATH")
+    with tempfile.TemporaryDirectory(prefix="mapo-") as folder:
+        log = Path(folder, "ncu.csv")
+        log.touch()
+        options = {
+            "--clock-control": "none",  # its default would change the clocks of a GPU that others share
+            "--cache-control": "all" if job["label"]["cache"] == "cold" else "none",
+            "--launch-skip": "1",
+            "--launch-count": "1",
+            "--metrics": ",".join(job["metrics"]),
+            "--print-units": "base",
+            "--log-file": str(log),
+        }
+        done = subprocess.run(
+            [
+                ncu,
+                "--csv",
+                "--force-overwrite",
+                *(word for pair in options.items() for word in pair),
+                *launching,
+            ],
+            env=os.environ | {"LC_ALL": "C"},  # or a comma may be a decimal mark
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+        lines = log.read_text(errors="replace").splitlines()
+    if values := _metrics(lines):
+        return Outcome(status="done", values=values)
+    complaints = [line for line in lines if line.startswith("==ERROR==")] or done.stderr.splitlines()[-1:]
+    reason = complaints[0].removeprefix("==ERROR==").strip() if complaints else f"status {done.returncode}"
+    return Outcome(status="skipped", message=f"ncu read no counters: {reason}")
+
+
+def _metrics(lines: Sequence[str]) -> dict[str, float]:
+    values = {}
+    for row in csv.DictReader(line for line in lines if line.startswith('"')):
+        with contextlib.suppress(KeyError, ValueError, AttributeError):  # "n/a": this GPU has no such counter
+            values[row["Metric Name"]] = float(row["Metric Value"].replace(",", ""))
+    return values

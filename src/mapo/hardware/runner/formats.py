@@ -1,0 +1,154 @@
+"""The two files of a bundle: the manifest, which lists its jobs, and the results, a line for each job."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, NotRequired, TypedDict
+
+from mapo.errors import InputError, Location, UnsupportedError
+
+FORMAT_VERSION = 1
+MANIFEST_NAME = "bundle.json"
+RESULTS_NAME = "results.jsonl"
+SEED = 0  # of made-up contents
+STORED_AS = {"bfloat16": "uint16", "pointer": "uint64"}
+
+
+class Field(TypedDict):
+    """One number in each element of a buffer."""
+
+    suffix: str  # ".x" in a struct, otherwise empty
+    type: str  # as NumPy names it, or a key of STORED_AS
+    offset: int
+
+
+class Buffer(TypedDict):
+    """With neither `fill` nor `data` it is a variable that keeps its initializer."""
+
+    name: str
+    length: int
+    touched: int  # up to the last element that the emulator saw used
+    item_bytes: int
+    fields: list[Field]
+    symbol: NotRequired[str]  # of a __device__ or __constant__ variable
+    fill: NotRequired[tuple[str, float, float]]
+    data: NotRequired[str]  # a file of raw bytes
+
+
+class Launch(TypedDict):
+    cubin: str
+    entry: str
+    grid: list[int]
+    block: list[int]
+    shared_bytes: int
+    cache: str
+    buffers: list[Buffer]
+    arguments: list[str]  # in hexadecimal
+    pointers: list[
+        tuple[int, int, str]
+    ]  # an argument, an offset in it, and the buffer whose address goes there
+    tolerance: float
+    emulated: str | None  # a .npz of some elements as the emulator left them
+
+
+class Label(TypedDict):
+    """What a job's row says about it. The results repeat it, so they load without the bundle."""
+
+    series: str
+    variant: str
+    cache: str
+    kernel: NotRequired[str]
+    gpu_file: NotRequired[str]  # if it was prepared for one
+    source: NotRequired[str]  # an absolute path on the machine that prepared it
+    text: NotRequired[str]
+    options: NotRequired[str]
+    paths: NotRequired[list[tuple[str, str]]]  # options that end in a path, as ("-I", "/home/me/include")
+
+
+class Job(TypedDict):
+    kind: Literal["kernel", "counters", "copy", "pytorch", "calibration"]
+    label: Label
+    launch: NotRequired[Launch]
+    original: NotRequired[Launch]  # whose output this one's must match
+    metrics: NotRequired[list[str]]
+    operation: NotRequired[str]
+    shapes: NotRequired[list[list[int]]]
+    size: NotRequired[int]  # bytes to copy
+
+
+class Manifest(TypedDict):
+    format: int
+    id: str
+    arch: str
+    helpers: str  # the cubin of helpers.cu
+    seconds: float | None
+    job_seconds: float
+    jobs: list[Job]
+
+
+class DeviceFacts(TypedDict):
+    name: str
+    arch: str
+    driver: str
+    sms: int
+    clock_mhz: float
+    l2_bytes: int
+    shared_per_sm: int
+
+
+class Header(TypedDict):
+    format: int
+    bundle: str
+    jobs: int
+    device: DeviceFacts
+
+
+class Outcome(TypedDict):
+    status: Literal["done", "faulted", "failed", "skipped"]
+    message: NotRequired[str]
+    values: NotRequired[dict[str, Any]]
+    checks: NotRequired[dict[str, str]]  # by what the output was compared with: the difference, or ""
+
+
+class Result(Outcome):
+    job: int
+    kind: str
+    label: Label
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST_NAME
+    manifest: Manifest = _versioned(_read(path), Location(str(path)))
+    return manifest
+
+
+def read_results(path: Path) -> tuple[Header, list[Result]]:
+    """A last line that was cut short, as by a power cut, counts as not written."""
+    first, *lines = _read(path).split("\n")
+    header: Header = _versioned(first, Location(str(path), 1))
+    results: list[Result] = []
+    for number, line in enumerate(lines, start=2):
+        try:
+            results += [json.loads(line)] if line.strip() else []
+        except (ValueError, RecursionError) as error:
+            if number <= len(lines):
+                raise InputError(f"this line is damaged: {error}", Location(str(path), number)) from error
+    return header, results
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise InputError(f"cannot read: {error.strerror}", Location(str(path))) from error
+
+
+def _versioned(text: str, location: Location) -> Any:
+    try:
+        document = json.loads(text)
+        is_newer = document["format"] > FORMAT_VERSION
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise InputError("this is not a file of a Mapo bundle", location) from error
+    if is_newer:
+        message = f"this has format {document['format']}, and this Mapo reads {FORMAT_VERSION}: upgrade Mapo"
+        raise UnsupportedError(message, location)
+    return document
