@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,7 +46,7 @@ class Baseline:
         original: Subject,
         inputs: Inputs,
         execution: Execution,
-        blocks: Indices | None = None,
+        blocks: Sequence[int] | None = None,
         written: Mapping[str, Indices] | None = None,
     ) -> None:
         self.original = original
@@ -64,7 +64,7 @@ class Baseline:
 
     def rerun(self, inputs: Inputs) -> Memory | None:
         """The same blocks on other inputs; None if the original does not get through them."""
-        execution = self.original.run(inputs, 4 * self.execution.work, check=False, blocks=self._blocks)
+        execution = self.original.run(inputs, 4 * self.execution.work, self._blocks)
         return execution.memory if execution.finished else None
 
     def bounded_inputs(self) -> Inputs:
@@ -76,6 +76,13 @@ class Baseline:
                 if spec.length is None
             }
         )
+
+    def changes(self) -> list[Outputs]:
+        """Of the buffers that the original changed. Those that it declares `const` are taken at its word."""
+        constant = {one.name for one in self.original.kernel.parameters if one.is_const}
+        constant -= set(self.inputs.launch.aliases.values())
+        outputs = (self.outputs(name) for name in self.execution.buffers if name not in constant)
+        return [one for one in outputs if one.count]
 
     def outputs(self, name: str) -> Outputs:
         if name not in self._outputs:
@@ -90,7 +97,7 @@ class Baseline:
     def rounding(self, name: str) -> Rounding:
         if name not in self._rounding:
             launch = self.inputs.launch
-            blocks = launch.grid.size if self._blocks is None else self._blocks.size
+            blocks = launch.grid.size if self._blocks is None else len(self._blocks)
             module, executed = self.original.compiled.module, self.execution.executed
             self._rounding[name] = expected_rounding(
                 module, executed, launch, blocks, self.outputs(name).count
@@ -101,7 +108,7 @@ class Baseline:
         if self._written is None:
             for start, stop in chunks(*self.memory.touched(name)):
                 yield self.memory.initial(name, start, stop), self.memory.contents(name, start, stop)
-        elif (elements := self._written[name]).size:
+        elif (elements := self._written.get(name)) is not None and elements.size:
             yield gather(self.memory.initial, name, elements), gather(self.memory.contents, name, elements)
 
 

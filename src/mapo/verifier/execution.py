@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -11,12 +12,19 @@ from numpy.typing import NDArray
 
 from mapo.compiler import Compiled, compile_kernel
 from mapo.emulator import Device, Fault, Outcome
-from mapo.kernel import Dim3, Kernel, Launch
+from mapo.kernel import Kernel, Launch
+from mapo.verifier.blocks import corner_blocks, neighbour_blocks
 from mapo.verifier.inputs import Inputs
 
 Indices = NDArray[np.int64]
 
 _GATHER_GAP = 4096  # elements; nearer ones are read as one range
+
+# Looking for races takes several times the time and seven times the memory.
+_CHECKED_BYTES = 12 * 2**20  # of buffers, up to which a whole launch is checked
+_CHECKED_WORK = 2_000_000  # past that: warp instructions,
+_CHECKED_FOOTPRINT = 40 * 2**20  # memory with its shadow,
+_CHECKED_BLOCKS = 2048  # and blocks
 
 
 class Memory(Protocol):
@@ -37,6 +45,13 @@ class Execution:
     finished: bool
     work: int  # warp instructions
     executed: NDArray[np.int64]  # by instruction, how often a warp ran it
+
+    @property
+    def size(self) -> int:
+        """The bytes from the start of each buffer to the end of what was touched."""
+        return sum(
+            self.memory.touched(name)[1] * self.memory.initial(name, 0, 0).itemsize for name in self.buffers
+        )
 
 
 Runner = Callable[[Inputs, int], Execution]
@@ -61,14 +76,38 @@ class Subject:
             self.compiled, self.kernel, launch, seed=inputs.seed, check=check, track_writes=track_writes
         )
 
-    def run(
-        self, inputs: Inputs, budget: int, *, check: bool = True, blocks: Indices | None = None
-    ) -> Execution:
-        device = self.device(inputs, check=check)
+    def run(self, inputs: Inputs, budget: int, blocks: Sequence[int] | None = None) -> Execution:
+        """With no search for races."""
+        device = self.device(inputs)
         return self.execution(inputs, device, [device.run(blocks, instruction_budget=budget)])
 
+    def run_checked(self, inputs: Inputs, budget: int) -> Execution:
+        """The whole launch. Where its buffers are large, races are looked for in some blocks only."""
+        sizes = ((spec.length or 0) * spec.dtype.itemsize for spec in inputs.launch.buffers.values())
+        if sum(sizes) <= _CHECKED_BYTES:
+            device = self.device(inputs, check=True)
+            return self.execution(inputs, device, [device.run(instruction_budget=budget)])
+        faults = self.faults_in_some_blocks(inputs)
+        execution = self.run(inputs, budget)
+        return dataclasses.replace(execution, faults=faults or execution.faults)
+
+    def faults_in_some_blocks(self, inputs: Inputs) -> tuple[Fault, ...]:
+        """Neighbours and corners first: that is where blocks race with one another or leave their bounds."""
+        grid, device = self.launch_for(inputs).grid, self.device(inputs, check=True)
+        first = [0, *neighbour_blocks(grid, 0), *reversed(corner_blocks(grid))]
+        blocks = list(
+            dict.fromkeys([*first * (not device.may_wait), *range(min(grid.size, _CHECKED_BLOCKS))])
+        )
+        outcomes: list[Outcome] = []
+        start, stop, work = 0, len(set(first)), _CHECKED_WORK
+        while start < len(blocks) and work > 0 and device.footprint < _CHECKED_FOOTPRINT:
+            outcomes.append(device.run(blocks[start:stop], instruction_budget=work))
+            work = work - outcomes[-1].warp_instructions if outcomes[-1].completed else 0
+            start, stop = stop, 2 * stop
+        return self.execution(inputs, device, outcomes).faults
+
     def execution(self, inputs: Inputs, device: Device, outcomes: Sequence[Outcome]) -> Execution:
-        pointers = (one.name for one in self.kernel.parameters if one.name in inputs.launch.buffers)
+        pointers = [name for name in self.kernel.pointers if name in inputs.launch.buffers]
         variables = (one.name for one in self.kernel.variables if one.space == "global")
         return Execution(
             device,
@@ -90,28 +129,3 @@ def gather(read: Callable[[str, int, int], NDArray[Any]], name: str, elements: I
     clusters = np.split(elements, np.flatnonzero(np.diff(elements) > _GATHER_GAP) + 1)
     parts = [read(name, int(near[0]), int(near[-1]) + 1)[near - near[0]] for near in clusters]
     return np.concatenate(parts, dtype=parts[0].dtype)
-
-
-def block_id(grid: Dim3, x: int, y: int, z: int) -> int:
-    return (z * grid.y + y) * grid.x + x
-
-
-def block_position(grid: Dim3, block: int) -> Dim3:
-    return Dim3(block % grid.x, block // grid.x % grid.y, block // (grid.x * grid.y))
-
-
-def corner_blocks(grid: Dim3) -> list[int]:
-    ends = [sorted({0, extent - 1}) for extent in grid]
-    return [block_id(grid, x, y, z) for z in ends[2] for y in ends[1] for x in ends[0]]
-
-
-def neighbour_blocks(grid: Dim3, block: int) -> list[int]:
-    """Those one step away along an axis."""
-    position = block_position(grid, block)
-    steps = (1, grid.x, grid.x * grid.y)
-    return [
-        block + direction * steps[axis]
-        for axis in range(3)
-        for direction in (1, -1)
-        if 0 <= position[axis] + direction < grid[axis]
-    ]

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mapo.kernel import Dim3
-from mapo.verifier.execution import Indices, block_position, neighbour_blocks
+from mapo.verifier.blocks import block_position, neighbour_blocks
+from mapo.verifier.execution import Indices
 
 _LARGEST_GRID = 2**22
 

@@ -10,7 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from mapo.kernel import BufferSpec, Fill, Kernel, Launch, LaunchOptions, Scalar, resolve_launch, scalar_fields
+from mapo.kernel import (
+    BufferSpec,
+    Fill,
+    Kernel,
+    Launch,
+    LaunchOptions,
+    Scalar,
+    is_address,
+    resolve_launch,
+    scalar_fields,
+)
 from mapo.verifier.fields import as_numbers
 
 Number = int | float
@@ -49,7 +59,7 @@ def resolve_inputs(kernel: Kernel, plan: Plan) -> Inputs:
     launch = resolve_launch(kernel.with_options(LaunchOptions(args=scalar_arguments(plan.scalars))))
     buffers = {
         name: dataclasses.replace(
-            spec, offset=plan.offsets.get(name, 0), fill=plan.fills.get(name, spec.fill)
+            spec, offset=spec.offset + plan.offsets.get(name, 0), fill=plan.fills.get(name, spec.fill)
         )
         for name, spec in launch.buffers.items()
     }
@@ -66,5 +76,6 @@ def scalar_values(launch: Launch) -> dict[str, Number]:
     for parameter, value in launch.scalars.items():
         for name, dtype, offset in scalar_fields(parameter, value.dtype):
             number = as_numbers(np.ndarray((1,), dtype, value.tobytes(), offset)).item()
-            values[name] = int(number) if isinstance(number, bool) else number
+            if not is_address(dtype):
+                values[name] = int(number) if isinstance(number, bool) else number
     return values

@@ -1,78 +1,81 @@
 """Moves every floating input up or down by a rounding error's worth, to see what that does to the outputs."""
 
 import dataclasses
-from typing import Any
+import random
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mapo.kernel import BufferSpec
 from mapo.verifier.execution import Memory
 from mapo.verifier.fields import fields_of
 from mapo.verifier.inputs import Inputs
 
-_LIMIT_BYTES = 200 * 2**20
-_CHUNK = 2**18
+
+@dataclass(frozen=True)
+class Nudge:
+    """Equal numbers move the same way, so ties stay ties. Whole ones stay: they may be masks or indices."""
+
+    size: float  # relative
+    key: int
+
+    def __call__(self, elements: NDArray[Any]) -> NDArray[Any]:
+        elements = elements.copy()
+        for field in fields_of(elements.dtype):
+            if not field.is_floating:
+                continue
+            numbers, bits = field.numbers(elements), field.bits(elements)
+            with np.errstate(invalid="ignore"):
+                is_movable = np.abs(numbers - np.rint(numbers)) > field.underflow
+            # An even multiplier drops the sign, and the top bit of the product is as good as random.
+            hashes = bits * bits.dtype.type(
+                4 * random.Random(self.key).getrandbits(8 * bits.itemsize - 2) + 2
+            )
+            directions = hashes.view(f"i{bits.itemsize}") >> (8 * bits.itemsize - 1) | 1
+            bits += (directions * is_movable * round(self.size / field.epsilon)).view(bits.dtype)
+        return elements
+
+
+@dataclass(frozen=True)
+class _Lazy:
+    memory: Memory
+    name: str
+    nudge: Nudge
+
+    def __getitem__(self, part: slice) -> NDArray[Any]:
+        return self.nudge(self.memory.initial(self.name, part.start, part.stop))
 
 
 class Nudger:
     def __init__(self, inputs: Inputs, memory: Memory) -> None:
         self._inputs = inputs
         self._memory = memory
-        self._extents: dict[str, int] = {}
-        self.moves_everything = True
-        """False where some floating inputs stay as they are: whole numbers, or too many to copy."""
-        room = _LIMIT_BYTES
-        for name, spec in inputs.launch.buffers.items():
-            extent = memory.touched(name)[1]
-            if not extent or not any(field.is_floating for field in fields_of(spec.dtype)):
-                continue
-            extent = spec.length or extent
-            if spec.data is not None or spec.fill.kind not in ("random", "uniform", "zeros"):
-                self.moves_everything = False
-            if extent * spec.dtype.itemsize > room:
-                self.moves_everything = False
-            else:
-                room -= extent * spec.dtype.itemsize
-                self._extents[name] = extent
+        self._floats = {
+            name: spec
+            for name, spec in inputs.launch.buffers.items()
+            if memory.touched(name)[1] and any(field.is_floating for field in fields_of(spec.dtype))
+        }
+
+    @property
+    def moves_everything(self) -> bool:
+        """False where inputs may be whole numbers, or repeat one another."""
+        kinds = ("random", "uniform", "zeros")
+        return all(spec.data is None and spec.fill.kind in kinds for spec in self._floats.values())
 
     @property
     def finest(self) -> float:
         """The smallest nudge that every input's type can take."""
-        dtypes = (self._inputs.launch.buffers[name].dtype for name in self._extents)
-        return max(
-            (field.epsilon for dtype in dtypes for field in fields_of(dtype) if field.is_floating),
-            default=0.0,
-        )
+        fields = (field for spec in self._floats.values() for field in fields_of(spec.dtype))
+        return max((field.epsilon for field in fields if field.is_floating), default=0.0)
 
     def nudged(self, size: float, key: int, *, scalars: bool = True) -> Inputs:
-        random = np.random.default_rng(key)
-        launch = self._inputs.launch
-        buffers = {name: self._buffer(name, launch.buffers[name], size, random) for name in self._extents}
-        values = {name: value.copy() for name, value in launch.scalars.items()}
+        nudge, launch = Nudge(size, key), self._inputs.launch
+        buffers = {
+            name: dataclasses.replace(spec, data=cast(Any, _Lazy(self._memory, name, nudge)))
+            for name, spec in self._floats.items()
+        }
         if scalars:
-            for value in values.values():
-                _nudge(value.reshape(1), size, random)
-        return Inputs(dataclasses.replace(launch, scalars=values), self._inputs.seed).with_buffers(buffers)
-
-    def _buffer(self, name: str, spec: BufferSpec, size: float, random: np.random.Generator) -> BufferSpec:
-        data = np.empty(self._extents[name], spec.dtype)
-        for start in range(0, data.size, _CHUNK):
-            part = data[start : start + _CHUNK]
-            part[:] = self._memory.initial(name, start, start + part.size)
-            _nudge(part, size, random)
-        return dataclasses.replace(spec, length=data.size, data=data)
-
-
-def _nudge(elements: NDArray[Any], size: float, random: np.random.Generator) -> None:
-    """Whole numbers stay, since they may be masks, counts or indices."""
-    for field in fields_of(elements.dtype):
-        if not field.is_floating:
-            continue
-        numbers, bits = field.numbers(elements), field.bits(elements)
-        steps = round(size / field.epsilon)
-        with np.errstate(invalid="ignore"):
-            movable = (np.abs(numbers - np.rint(numbers)) > field.underflow).view(np.int8)
-        signs = np.unpackbits(np.frombuffer(random.bytes(bits.size // 8 + 1), np.uint8), count=bits.size)
-        moves = ((2 * signs.view(np.int8) - 1) * movable).astype(f"i{bits.itemsize}") * steps
-        bits += moves.view(bits.dtype)
+            values = {name: nudge(value.reshape(1)).reshape(()) for name, value in launch.scalars.items()}
+            launch = dataclasses.replace(launch, scalars=values)
+        return Inputs(launch, self._inputs.seed).with_buffers(buffers)

@@ -48,7 +48,7 @@ def _require_same_signature(original: Kernel, candidate: Kernel) -> None:
 
 def _layout(parameter: Parameter) -> object:
     fields = [(field.dtype, field.is_floating, field.offset) for field in fields_of(parameter.dtype)]
-    return parameter.is_pointer, parameter.dtype.itemsize, fields
+    return list(parameter.pointees.values()), parameter.is_pointer, parameter.dtype.itemsize, fields
 
 
 def _candidate_name(original: Kernel, candidate: Kernel, name: str) -> str:
@@ -65,9 +65,9 @@ def _launch(original: Kernel, candidate: Kernel, inputs: Inputs) -> Launch:
     options = dataclasses.replace(candidate.options, args=scalar_arguments(values))
     own = resolve_launch(dataclasses.replace(candidate, options=options))
     variables = {variable.name for variable in candidate.variables}
-    parameters = {parameter.name for parameter in original.parameters}
+    shared = variables | original.pointers.keys()
     buffers = {name: spec for name, spec in own.buffers.items() if name in variables}
-    buffers |= {name: spec for name, spec in inputs.launch.buffers.items() if name in variables | parameters}
+    buffers |= {name: spec for name, spec in inputs.launch.buffers.items() if name in shared}
     return dataclasses.replace(
         inputs.launch, grid=own.grid, block=own.block, shared_bytes=own.shared_bytes, buffers=buffers
     )

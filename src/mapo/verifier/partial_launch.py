@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from mapo.emulator import Outcome
-from mapo.verifier.execution import Execution, Indices, Subject, neighbour_blocks
+from mapo.verifier.blocks import neighbour_blocks
+from mapo.verifier.execution import Execution, Indices, Subject
 from mapo.verifier.footprint import Footprint, fit_footprint, fullest_block
 from mapo.verifier.inputs import Inputs
 
@@ -29,6 +30,10 @@ class PartialLaunch:
         return self.subject.execution(self._inputs, self._device, self._outcomes)
 
     @property
+    def may_wait(self) -> bool:
+        return self._device.may_wait
+
+    @property
     def is_stopped(self) -> bool:
         return not all(outcome.completed for outcome in self._outcomes)
 
@@ -37,15 +42,13 @@ class PartialLaunch:
         return self.execution.work / len(self.blocks)
 
     def run(self, blocks: Iterable[int]) -> None:
-        """Where atomics let blocks overwrite one another's marks, each block's are read before the next runs."""
+        """With atomics, blocks overwrite one another's marks, so each block's are read at once."""
         new = sorted(set(blocks).difference(self.blocks))
         for batch in [[block] for block in new] if self.accumulates else [new]:
             if not batch or self.is_stopped:
                 return
             left = self._budget - sum(outcome.warp_instructions for outcome in self._outcomes)
-            self._outcomes.append(
-                self._device.run(np.array(batch, np.int64), instruction_budget=max(left, 1))
-            )
+            self._outcomes.append(self._device.run(batch, instruction_budget=max(left, 1)))
             self.blocks += batch
             for name in self.execution.buffers:
                 self._note_writes(name, batch)

@@ -38,7 +38,7 @@ class Planner:
             name: value for name, value in free_scalars(kernel, given).items() if isinstance(value, float)
         }
         self._pointers = [
-            one.name for one in kernel.parameters if one.is_pointer and one.name in self._buffers
+            name for name in kernel.pointers if name in self._buffers and not self._buffers[name].is_null
         ]
 
     def screening(self) -> list[Plan]:
@@ -52,7 +52,7 @@ class Planner:
         return self._plan("many blocks", (odd(_LONG),))
 
     def towards_given(self) -> list[Plan]:
-        """Trials that share something with a launch that is too large to run whole, so as to take its paths."""
+        """Trials that share a size with a launch that is too large to run whole, to take its paths."""
         plans = []
         for size in self._active:
             for others in (_TINY, _ROUND):
@@ -134,7 +134,7 @@ class Planner:
         return {size.name: wish for size, wish in zip(in_order, itertools.cycle(cycle))}
 
     def _seeded(self, plans: Iterator[Plan] | list[Plan]) -> list[Plan]:
-        """Each distinct plan with a seed of its own, and with floating scalars drawn around the given ones."""
+        """Each distinct plan with a seed of its own, and floating scalars drawn around the given ones."""
         distinct: list[Plan] = []
         for plan in plans:
             if all(dataclasses.replace(plan, purpose=other.purpose) != other for other in distinct):

@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import functools
 
-import numpy as np
-
 from mapo.emulator import Fault, KernelFaultError
 from mapo.errors import InputError
 from mapo.kernel import Data, Kernel
 from mapo.verifier.baseline import Baseline
+from mapo.verifier.blocks import probe_blocks
 from mapo.verifier.comparison import compare
-from mapo.verifier.execution import Execution, Subject, corner_blocks, neighbour_blocks
+from mapo.verifier.execution import Subject
 from mapo.verifier.inputs import Inputs, Plan, resolve_inputs
 from mapo.verifier.plans import Planner
 from mapo.verifier.sizes import learn_sizes
 
 GIVEN = Plan("the given sizes")
 
-_CHECKED_WORK = 4_000_000  # warp instructions with races checked, at sizes too large to check whole
-_CHECKED_BLOCKS = 2048
+TOO_LARGE = "the launch is too large"
+
+_KEPT_BYTES = 4 * 2**20  # of one trial's buffers
+_BYTES_FOR_AN_INSTRUCTION = 2
+
+
+def cost(work: float, size: int) -> int:
+    """Of a trial, in warp instructions: its buffers are also filled and compared."""
+    return int(work) + size // _BYTES_FOR_AN_INSTRUCTION
 
 
 class Reference:
@@ -45,7 +51,7 @@ class Reference:
 
     @functools.cached_property
     def _faults(self) -> tuple[Fault, ...]:
-        return check_some_blocks(self.original, self.given).faults
+        return self.original.faults_in_some_blocks(self.given)
 
     def require_sound(self) -> None:
         if faults := self.faults_that_count(self._faults):
@@ -53,20 +59,21 @@ class Reference:
 
     def faults_that_count(self, faults: tuple[Fault, ...]) -> list[Fault]:
         """An original may read shared memory that it never wrote, and discard it. Then so may a candidate."""
-        if any(fault.kind == "uninitialized" for fault in self._faults):
-            return [fault for fault in faults if fault.kind != "uninitialized"]
-        return list(faults)
+        others = [fault for fault in faults if fault.kind != "uninitialized"]
+        is_excused = len(others) < len(faults) and any(one.kind == "uninitialized" for one in self._faults)
+        return others if is_excused else list(faults)
 
     def baseline(self, plan: Plan, budget: int) -> Baseline | str:
         """The original's result, or why it has none."""
         key = repr((plan, budget))
-        if key not in self._baselines:
-            self._baselines[key] = self._run(plan, budget)
-        return self._baselines[key]
+        baseline = self._baselines.get(key) or self._run(plan, budget)
+        if isinstance(baseline, str) or baseline.execution.size <= _KEPT_BYTES:
+            self._baselines[key] = baseline
+        return baseline
 
     def race_in(self, baseline: Baseline) -> Fault | None:
         """Looked for only once a trial has failed: it is the slow part of a run, and rarely matters."""
-        execution = self.original.run(baseline.inputs, 2 * baseline.execution.work)
+        execution = self.original.run_checked(baseline.bounded_inputs(), 2 * baseline.execution.work)
         return next(iter(self.faults_that_count(execution.faults)), None)
 
     def depends_on_block_order(self, plan: Plan, budget: int) -> bool:
@@ -74,8 +81,7 @@ class Reference:
         baseline = self.baseline(plan, budget) if self.original.has_global_atomics() else ""
         if isinstance(baseline, str):
             return False
-        backwards = np.arange(baseline.inputs.launch.grid.size)[::-1].copy()
-        execution = self.original.run(baseline.inputs, budget, check=False, blocks=backwards)
+        execution = self.original.run(baseline.inputs, budget, range(baseline.inputs.launch.grid.size)[::-1])
         return execution.finished and compare(baseline, execution, exact=False) is not None
 
     def _run(self, plan: Plan, budget: int) -> Baseline | str:
@@ -83,20 +89,23 @@ class Reference:
             inputs = resolve_inputs(self.original.kernel, plan)
         except InputError as error:
             return f"the original has no such launch ({error.message})"
-        execution = self.original.run(inputs, budget, check=False)
+        if _integers(inputs) == _integers(self.given) and self._given_cost(budget) > budget:
+            return TOO_LARGE
+        execution = self.original.run(inputs, budget)
         if execution.faults:
             return f"the original faults ({describe(execution.faults[0])})"
         if not execution.finished:
-            return "the original takes too long"
+            return TOO_LARGE
         return Baseline(self.original, inputs, execution)
 
+    def _given_cost(self, budget: int) -> int:
+        blocks = probe_blocks(self.given.launch.grid)
+        probe = self.original.run(self.given, budget // 8, blocks)
+        return cost(probe.work / len(blocks) * self.given.launch.grid.size, probe.size)
 
-def check_some_blocks(subject: Subject, inputs: Inputs) -> Execution:
-    """Neighbours and corners first, since they are where blocks race with one another or leave their bounds."""
-    grid = subject.launch_for(inputs).grid
-    first = [0, *neighbour_blocks(grid, 0), *reversed(corner_blocks(grid))]
-    blocks = list(dict.fromkeys([*first, *range(min(grid.size, _CHECKED_BLOCKS))]))
-    return subject.run(inputs, _CHECKED_WORK, blocks=np.array(blocks, np.int64))
+
+def _integers(inputs: Inputs) -> list[int]:
+    return [value for value in inputs.scalars.values() if isinstance(value, int)]
 
 
 def describe(fault: Fault) -> str:

@@ -10,12 +10,16 @@ from mapo.compiler import ptx
 from mapo.kernel import Launch
 from mapo.trace import WARP_SIZE
 
-# A sum of n terms errs by about 0.3 u sqrt(n) of their scale, and the worst of a million sums by ten times that.
+# A sum of n terms errs by about 0.3 u sqrt(n) of its scale, and the worst of a million by ten times that.
 _MARGIN = 8
 _LOOSEST = 1 / 16
 
-_UNIT_ROUNDOFF = {"f64": 2.0**-53, "f32": 2.0**-24, "f32x2": 2.0**-24, "f16": 2.0**-11, "f16x2": 2.0**-11, "bf16": 2.0**-8, "bf16x2": 2.0**-8}  # fmt: skip
-_ROUNDING_OPCODES = frozenset("add sub mul fma mad div rcp sqrt rsqrt sin cos ex2 lg2 tanh atom red".split())
+_PRECISIONS = {"f64": 53, "f32": 24, "f16": 11, "bf16": 8}
+_UNIT_ROUNDOFF = {name + pair: 2.0**-bits for name, bits in _PRECISIONS.items() for pair in ("", "x2")}
+_ROUNDING_OPCODES = {
+    *("add", "sub", "mul", "fma", "mad", "div", "atom", "red"),
+    *("rcp", "sqrt", "rsqrt", "sin", "cos", "ex2", "lg2", "tanh"),
+}
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ def _picks(elements: Indices, draw: random.Random, count: int, is_last_block: bo
 
 
 def _seems_to_skip(original: PartialLaunch, candidate: PartialLaunch, name: str) -> bool:
-    """Where it is not known which of the candidate's blocks should write an element, a gap shows only in sum."""
+    """Where it is not known which block should write an element, gaps show only in the totals."""
     ours, theirs = _volumes(original, name), _volumes(candidate, name)
     if ours.all() and not theirs.all():
         return True

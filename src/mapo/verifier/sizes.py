@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mapo.errors import InputError
-from mapo.kernel import Data, Kernel, Scalar, is_address, names_in, scalar_fields
+from mapo.kernel import Data, Kernel, Scalar, names_in, scalar_fields
 from mapo.kernel.values import integer_range
-from mapo.verifier.execution import Indices, Subject, block_id
+from mapo.verifier.blocks import block_id
+from mapo.verifier.execution import Subject
 from mapo.verifier.inputs import Inputs, Number, Plan, resolve_inputs
 
 _SMALL_SIZES = (8, 32, 128, 512, 2048)  # tried in turn, until the original runs
@@ -51,18 +52,17 @@ def free_scalars(kernel: Kernel, inputs: Inputs) -> dict[str, Number]:
         is_opaque = parameter.dtype.fields and isinstance(kernel.options.args.get(parameter.name), Data)
         if parameter.is_pointer or is_opaque:
             continue
-        for name, dtype, _ in scalar_fields(parameter.name, parameter.dtype):
+        for name, _, _ in scalar_fields(parameter.name, parameter.dtype):
             argument = kernel.options.args.get(name)
             follows = isinstance(argument, Scalar) and names_in(argument.expression) & values.keys()
-            if not follows and not is_address(dtype):
+            if name in values and not follows:
                 free[name] = values[name]
     return free
 
 
 def free_integers(kernel: Kernel, inputs: Inputs) -> dict[str, int]:
     """None where a pointer has real data, whose shape and meaning depend on them."""
-    pointers = (parameter.name for parameter in kernel.parameters if parameter.is_pointer)
-    if any(isinstance(kernel.options.args.get(name), Data) for name in pointers):
+    if any(isinstance(kernel.options.args.get(name), Data) for name in kernel.pointers):
         return {}
     return {name: value for name, value in free_scalars(kernel, inputs).items() if isinstance(value, int)}
 
@@ -153,13 +153,13 @@ class _Prober:
         patterns = outcome.trace.pattern
         return int(np.bitwise_count(outcome.trace.masks)[patterns[patterns >= 0]].sum(dtype=np.int64))
 
-    def _blocks(self, inputs: Inputs) -> Indices | None:
+    def _blocks(self, inputs: Inputs) -> list[int] | None:
         """Under a constant grid, small sizes leave all but the first blocks idle."""
         if not self.has_constant_grid:
             return None
         grid = inputs.launch.grid
         xs, ys, zs = (range(min(extent, _PROBE_BLOCKS)) for extent in grid)
-        return np.array([block_id(grid, x, y, z) for z in zs for y in ys for x in xs], np.int64)
+        return [block_id(grid, x, y, z) for z in zs for y in ys for x in xs]
 
 
 def _scalars_behind(kernel: Kernel, expressions: tuple[str, ...]) -> set[str]:

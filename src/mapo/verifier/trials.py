@@ -5,12 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from mapo.emulator import Fault, KernelFaultError
 from mapo.errors import InputError, UndecidedError
 from mapo.verifier.baseline import Baseline
 from mapo.verifier.comparison import Mismatch, compare
-from mapo.verifier.execution import Execution, Runner
+from mapo.verifier.execution import Runner
 from mapo.verifier.inputs import Inputs, Plan
-from mapo.verifier.reference import Reference, describe
+from mapo.verifier.reference import TOO_LARGE, Reference, cost, describe
 from mapo.verifier.verdict import Trial, TrialResult, Verdict
 
 _FAULT_VERBS = {
@@ -41,6 +42,10 @@ class Trials:
     def failed(self) -> bool:
         return bool(self.record) and self.record[-1].result == "failed"
 
+    @property
+    def has_passed_whole(self) -> bool:
+        return any(trial.whole and trial.result == "passed" for trial in self.record)
+
     def run_all(self, plans: Iterable[Plan], *, each: int, until: int) -> None:
         """Stops at a failure, or once the work of all trials has reached `until`."""
         for plan in plans:
@@ -49,26 +54,24 @@ class Trials:
             baseline = self.reference.baseline(plan, each)
             if isinstance(baseline, str):
                 self.record.append(Trial(plan.purpose, plan.scalars, plan.seed, "dropped", baseline))
-                self.work += each if baseline.endswith("too long") else 0
+                self.work += each if baseline == TOO_LARGE else 0
             else:
-                self.run(plan, baseline, self._run_candidate)
+                self.run(plan, baseline, _CANDIDATE_WORK + _CANDIDATE_WORK_FACTOR * baseline.execution.work)
 
-    def run(self, plan: Plan, baseline: Baseline, run_candidate: Runner) -> None:
-        changed = [
-            outputs for name in baseline.execution.buffers if (outputs := baseline.outputs(name)).count
-        ]
-        # At sizes that leave the original nothing to do, it touches nothing, which says nothing about lengths.
+    def run(self, plan: Plan, baseline: Baseline, budget: int) -> None:
+        changed = baseline.changes()
+        # Sizes that leave the original nothing to do say nothing about the buffers' lengths.
         inputs = baseline.bounded_inputs() if changed else baseline.inputs
-        budget = _CANDIDATE_WORK + _CANDIDATE_WORK_FACTOR * baseline.execution.work
         try:
-            execution = run_candidate(inputs, budget)
+            execution = self._run_candidate(inputs, budget)
         except InputError as error:
             self.fail(plan, baseline.inputs, f"the candidate cannot be launched ({error.message})")
             return
-        self.work += baseline.execution.work + execution.work
-        mismatch = self.misconduct(baseline.inputs, execution) or compare(
-            baseline, execution, exact=self.exact
-        )
+        self.work += cost(baseline.execution.work + execution.work, baseline.execution.size)
+        mismatch = self.misconduct(baseline.inputs, execution.faults)
+        if mismatch is None and not execution.finished:
+            mismatch = Mismatch(f"the candidate has not finished after {execution.work:,} warp instructions")
+        mismatch = mismatch or compare(baseline, execution, exact=self.exact)
         if mismatch is None:
             self.covered |= execution.executed > 0
             self._saw_numbers |= any(outputs.has_numbers for outputs in changed)
@@ -78,22 +81,22 @@ class Trials:
             )
         elif plan.is_extreme and mismatch.original_overflowed:
             self.note(plan, baseline.inputs, "dropped", "the original's result is not finite")
-        elif plan.seed and (race := self.reference.race_in(baseline)):
+        elif race := self.reference.race_in(baseline):
+            if not plan.seed:
+                raise KernelFaultError([race])
             self.note(plan, baseline.inputs, "dropped", f"the original races ({describe(race)})")
         else:
             self.fail(plan, baseline.inputs, mismatch.description)
 
-    def misconduct(self, inputs: Inputs, execution: Execution) -> Mismatch | None:
+    def misconduct(self, inputs: Inputs, faults: tuple[Fault, ...]) -> Mismatch | None:
         """What the candidate did wrong, whatever its results."""
-        for fault in self.reference.faults_that_count(execution.faults):
+        for fault in self.reference.faults_that_count(faults):
             description = f"the candidate {_FAULT_VERBS[fault.kind]} at {describe(fault)}"
             if fault.kind == "out-of-bounds" and any(
                 one.length is None for one in inputs.launch.buffers.values()
             ):
                 description += "; a buffer of no stated length ends where the original's accesses do"
             return Mismatch(description)
-        if not execution.finished:
-            return Mismatch(f"the candidate has not finished after {execution.work:,} warp instructions")
         return None
 
     def fail(self, plan: Plan, inputs: Inputs, detail: str, *, whole: bool = True) -> None:
@@ -110,7 +113,7 @@ class Trials:
             return Verdict(False, _counter_example(self.record[-1]), tuple(self.record))
         location = self.reference.original.kernel.location
         passed = [trial for trial in self.record if trial.result == "passed"]
-        if not any(trial.whole for trial in passed):
+        if not self.has_passed_whole:
             cause = next((f" ({trial.detail})" for trial in self.record if trial.result == "dropped"), "")
             message = f"no trial could run in full{cause}; give smaller sizes, or a grid in terms of them"
             raise UndecidedError(message, location)

@@ -15,7 +15,8 @@ from mapo.verifier.verdict import Verdict
 _WORK_PER_SECOND = 25_000_000
 _DEFAULT_SECONDS = 20
 _RESIZED_SHARE = 0.3
-_TRIAL_SHARE = 0.05
+_TRIAL_SHARE = 0.08
+_SCREENING_WORK = 15_000_000
 
 
 def verify_kernels(
@@ -29,7 +30,7 @@ def verify_kernels(
     reference = Reference.of(original)
     subject = pair(original, candidate)
     budget = int(seconds * _WORK_PER_SECOND)
-    trials = _resized_trials(reference, subject.run, exact, budget)
+    trials = _resized_trials(reference, subject.run_checked, exact, budget)
     for plan in _timed_plans(reference, candidate):
         if not trials.failed:
             TimedTrial(trials, subject, plan, budget).run()
@@ -46,10 +47,9 @@ def verify_resized(original: Kernel, run_candidate: Runner, *, exact: bool = Fal
 
 def screen(original: Kernel, candidate: Kernel) -> Verdict:
     """A few tiny trials. They reject most wrong candidates, and a pass means no more than that."""
-    reference, budget = Reference.of(original), _DEFAULT_SECONDS * _WORK_PER_SECOND
-    trials = Trials(reference, pair(original, candidate).run, exact=False)
-    each = int(_TRIAL_SHARE * budget)
-    trials.run_all(reference.planner.screening(), each=each, until=each)
+    reference = Reference.of(original)
+    trials = Trials(reference, pair(original, candidate).run_checked, exact=False)
+    trials.run_all(reference.planner.screening(), each=_SCREENING_WORK, until=_SCREENING_WORK)
     return trials.verdict() if trials.failed else Verdict(True, "no tiny trial failed", tuple(trials.record))
 
 
