@@ -12,7 +12,6 @@ from mapo.rewrite.ir import Program
 from mapo.rewrite.ir.traversal import names_declared
 from mapo.rewrite.lifting import lift
 from mapo.rewrite.primitives.legality import IllegalStepError
-from mapo.rewrite.primitives.localize import localized
 from mapo.rewrite.recipe import Recipe, Step
 from mapo.rewrite.results import Freedoms, Rewritten
 
@@ -50,7 +49,7 @@ class Draft:
                 "cannot cudaize: it changes the launch, and --keep-launch is given", kernel.location
             )
         reserved = _words_in_reach(kernel) | names_declared(program.body)
-        return Draft(kernel, freedoms, replace(program, body=localized(program.body), reserved=reserved))
+        return Draft(kernel, freedoms, replace(program, reserved=reserved))
 
     def then(self, step: Step) -> Draft:
         program = run_step(self.program, step)

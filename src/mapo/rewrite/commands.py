@@ -9,13 +9,16 @@ from mapo.errors import InputError
 from mapo.rewrite.ir import Program
 from mapo.rewrite.primitives.cudaize import cudaize
 from mapo.rewrite.primitives.edges import peel_edges
+from mapo.rewrite.primitives.fuse import distribute, fuse
 from mapo.rewrite.primitives.hints import copy_to_texture, launch_bounds, restrict
 from mapo.rewrite.primitives.jam import jam
 from mapo.rewrite.primitives.layout import pad, swizzle
 from mapo.rewrite.primitives.legality import IllegalStepError
+from mapo.rewrite.primitives.permute import permute, skew
 from mapo.rewrite.primitives.privatize import privatize
 from mapo.rewrite.primitives.reduce import reduce
 from mapo.rewrite.primitives.registers import copy_to_registers
+from mapo.rewrite.primitives.split import peel, split
 from mapo.rewrite.primitives.stage import copy_to_shared
 from mapo.rewrite.primitives.tile import coarsen, tile_by_index
 from mapo.rewrite.primitives.unroll import unroll, unroll_to_depth
@@ -29,13 +32,19 @@ COMMANDS: dict[str, Callable[..., Program]] = {
     "copy_to_shared": copy_to_shared,
     "copy_to_texture": copy_to_texture,
     "cudaize": cudaize,
+    "distribute": distribute,
+    "fuse": fuse,
     "jam": jam,
     "launch_bounds": launch_bounds,
     "pad": pad,
+    "peel": peel,
     "peel_edges": peel_edges,
+    "permute": permute,
     "privatize": privatize,
     "reduce": reduce,
     "restrict": restrict,
+    "skew": skew,
+    "split": split,
     "swizzle": swizzle,
     "tile_by_index": tile_by_index,
     "unroll": unroll,

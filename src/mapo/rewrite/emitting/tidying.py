@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import pairwise
 
-from mapo.rewrite.ir import Atomic, Block, Comment, Constant, Declare, If, Loop, Opaque, PerThread, Statement
+from mapo.rewrite.ir import Block, Comment, Constant, Declare, If, Loop, Opaque, PerThread, Statement
 from mapo.rewrite.ir.build import TRUE, substituted
 from mapo.rewrite.ir.traversal import (
     expressions,
+    has_atomic,
     names_declared,
     names_in,
     names_used,
+    operands,
     rewrite_statements,
     with_blocks,
 )
@@ -47,7 +49,7 @@ def _mentioned(statement: Statement) -> set[str]:
 
 
 def _is_idle(statement: Statement, needed: set[str]) -> bool:
-    if any(isinstance(part, Atomic) for part in expressions((statement,))):
+    if any(map(has_atomic, operands(statement))):
         return False
     if isinstance(statement, Declare):
         # The author's constants can be named by types and macros, which are only text here.

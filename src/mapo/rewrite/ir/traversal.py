@@ -67,9 +67,11 @@ def operands(node: Expression | Statement) -> Iterator[Expression]:
 
 
 def subexpressions(expression: Expression) -> Iterator[Expression]:
-    yield expression
-    for operand in operands(expression):
-        yield from subexpressions(operand)
+    pending = [expression]
+    while pending:
+        yield (part := pending.pop())
+        if type(part) in _EXPRESSION_FIELDS:
+            pending += reversed(tuple(operands(part)))
 
 
 def has_atomic(expression: Expression) -> bool:
@@ -188,6 +190,12 @@ def names_written(block: Block) -> set[str]:
     targets += [statement.target for statement in statements(block) if isinstance(statement, Assign)]
     names = {name for target in targets for name in _name(root(target))}
     return names.union(*(each.writes for each in statements(block) if isinstance(each, Opaque)))
+
+
+def visible_after(block: Block) -> set[str]:
+    """The locals that a block declares at its top level."""
+    names = {statement.name for statement in block if isinstance(statement, Declare)}
+    return names.union(*(each.declares for each in block if isinstance(each, Opaque)))
 
 
 def names_declared(block: Block) -> set[str]:

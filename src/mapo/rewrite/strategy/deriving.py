@@ -14,7 +14,7 @@ from mapo.rewrite.primitives.legality import IllegalStepError
 from mapo.rewrite.recipe import Recipe
 from mapo.rewrite.results import Freedoms, Strategies
 from mapo.rewrite.strategy import in_place, mapping, sharing, staging
-from mapo.rewrite.strategy.drafting import Idea, Plan, follow, maybe
+from mapo.rewrite.strategy.drafting import Idea, Plan, complete, follow, maybe
 from mapo.rewrite.strategy.patterns import Patterns
 
 MOST_RECIPES = 24
@@ -77,8 +77,7 @@ def _distinct_recipes(plans: Iterator[tuple[Draft, Plan]]) -> Iterator[Recipe]:
     seen = set()
     for start, plan in plans:
         try:
-            draft = follow(start, plan)
-            rewritten = draft.finish()
+            draft, rewritten = complete(start, plan)
         except IllegalStepError:
             continue
         if draft.steps and rewritten not in seen:

@@ -11,10 +11,8 @@ from mapo.rewrite.primitives.legality import IllegalStepError
 from mapo.rewrite.primitives.nest import WARP
 from mapo.rewrite.primitives.vectors import VECTOR_BYTES
 from mapo.rewrite.recipe import parse_step
+from mapo.rewrite.results import Rewritten
 from mapo.rewrite.strategy.patterns import Patterns, Stream
-
-# Whether these fit is known only once the threads are written out.
-_SETTLED_LATE = ("vectorize", "jam", "copy_to_shared")
 
 
 @dataclass(frozen=True)
@@ -39,18 +37,28 @@ def maybe(*options: str) -> Maybe:
     return Maybe(options)
 
 
-def follow(draft: Draft, plan: Plan) -> Draft:
+def follow(draft: Draft, plan: Plan, *, is_careful: bool = False) -> Draft:
     """Raises IllegalStepError if a step that the plan cannot do without is refused."""
     for step in plan:
-        draft = _try(draft, step) if isinstance(step, Maybe) else draft.then(parse_step(step))
+        draft = _try(draft, step, is_careful) if isinstance(step, Maybe) else draft.then(parse_step(step))
     return draft
 
 
-def _try(draft: Draft, step: Maybe) -> Draft:
+def complete(start: Draft, plan: Plan) -> tuple[Draft, Rewritten]:
+    """Some refusals come only as the threads are written out, which is too slow to do after every step."""
+    draft = follow(start, plan)
+    try:
+        return draft, draft.finish()
+    except IllegalStepError:
+        draft = follow(start, plan, is_careful=True)
+        return draft, draft.finish()
+
+
+def _try(draft: Draft, step: Maybe, is_careful: bool) -> Draft:
     for text in step.options:
         try:
             longer = draft.then(parse_step(text))
-            if text.startswith(_SETTLED_LATE):
+            if is_careful:
                 longer.finish()
         except IllegalStepError:
             continue

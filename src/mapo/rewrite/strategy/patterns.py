@@ -121,7 +121,8 @@ class Patterns:
     @cached_property
     def axes(self) -> list[Loop]:
         """From the best for neighbouring threads to the worst."""
-        return sorted(self.program.axes[::-1], key=lambda axis: (self.length(axis) < 4, self.cost(axis)))
+        inner_first = self.program.axes[::-1]
+        return sorted(inner_first, key=lambda axis: (self.length(axis) < 4, self.cost(axis)))
 
     @property
     def points(self) -> int:
