@@ -7,6 +7,7 @@ from mapo.emulator.launches import check_kernel, run_kernel
 from mapo.emulator.machine import Shape
 from mapo.emulator.raw_device import RawDevice
 from mapo.emulator.results import Check, Fault, KernelFaultError, Outcome, Run
+from mapo.emulator.textures import Texture
 from mapo.emulator.variables import allocate_variables
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "RawDevice",
     "Run",
     "Shape",
+    "Texture",
     "allocate_variables",
     "check_kernel",
     "decode",

@@ -20,7 +20,7 @@ from mapo.emulator.raw_device import RawDevice
 from mapo.emulator.runtime.stamps import SERIAL_SHIFT
 from mapo.emulator.variables import allocate_variables
 from mapo.errors import UnsupportedError
-from mapo.kernel import BufferSpec, Kernel, Launch
+from mapo.kernel import BufferSpec, Kernel, Launch, parameter_bytes
 
 UNSIZED_LIMIT_BYTES = 2**31
 _BUFFER_ALIGNMENT = 512  # as cudaMalloc's
@@ -36,7 +36,7 @@ class _Buffer(NamedTuple):
 
 
 class Device(RawDevice):
-    """Contents depend on the seed, a buffer's name and the index, never on its length or offset, or the kernel.
+    """Contents depend on the seed, a buffer's name and the index; never on a length, offset or kernel.
 
     Buffers are named as parameters or as `__device__` and `__constant__` variables. Ranges are in elements.
     """
@@ -66,23 +66,21 @@ class Device(RawDevice):
         if len(declared) != len(kernel.parameters):
             raise UnsupportedError("the compiler and Mapo see different parameters here", kernel.location)
         packed = bytearray(symbols.parameter_bytes)
-        for parameter, slot in zip(kernel.parameters, declared, strict=True):
-            if parameter.is_pointer:
-                value = self._buffers[parameter.name].allocation.address.to_bytes(8, "little")
-            else:
-                value = launch.scalars[parameter.name].tobytes()[: slot.size]
-            packed[symbols.parameters[slot.name] : symbols.parameters[slot.name] + len(value)] = value
+        addresses = {name: buffer.allocation.address for name, buffer in self._buffers.items()}
+        for value, slot in zip(parameter_bytes(kernel, launch, addresses), declared, strict=True):
+            start = symbols.parameters[slot.name]
+            packed[start : start + slot.size] = value[: slot.size].ljust(slot.size, b"\0")
         return bytes(packed)
 
     def _add_variables(
         self, compiled: Compiled, kernel: Kernel, launch: Launch, seed: int
     ) -> dict[str, Allocation]:
         module = compiled.module
-        statics = [one for one in module.variables.values() if one.space in ("global", "const")]
-        placed = allocate_variables(module, statics, {})
+        named = [module.variables[one.symbol] for one in kernel.variables if one.symbol in module.variables]
+        placed = allocate_variables(module, dict.fromkeys([*decode(compiled).symbols.statics, *named]), {})
         for variable in (one for one in kernel.variables if one.name not in self._buffers):
             size = variable.length * variable.dtype.itemsize
-            symbol = variable.symbol or variable.name
+            symbol = variable.symbol
             # The compiler drops a variable that nothing uses, which then only has to keep its contents.
             home = placed.get(symbol) or Allocation(variable.name, 0, reserve(size))
             if spec := launch.buffers.get(variable.name):
@@ -124,7 +122,7 @@ class Device(RawDevice):
     def contents(
         self, name: str, start: int = 0, stop: int | None = None, *, copy: bool = True
     ) -> NDArray[Any]:
-        """With no `stop`, to its stated length or else as far as it was touched. A view changes with later runs."""
+        """With no `stop`, to its stated length or as far as it was touched. Later runs change a view."""
         (allocation, dtype, source), region = self._buffers[name], self._region(name)
         start, stop = self._range(name, start, stop)
         if region is None:
@@ -162,23 +160,23 @@ class Device(RawDevice):
 
 def _parameter_buffers(kernel: Kernel, launch: Launch, seed: int) -> dict[str, _Buffer]:
     buffers, packed = {}, 0
-    for parameter in kernel.parameters:
-        if (spec := launch.buffers.get(parameter.name)) is None:
+    for name in (name for one in kernel.parameters for name in (one.name, *one.pointees)):
+        if (spec := launch.buffers.get(name)) is None:
             continue
-        itemsize, source = spec.dtype.itemsize, _source(parameter.name, spec, seed)
+        itemsize, source = spec.dtype.itemsize, _source(name, spec, seed)
         size = (UNSIZED_LIMIT_BYTES // itemsize if spec.length is None else spec.length) * itemsize
         # Far apart, but with the low bits that they would have side by side, which decide their cache sets.
         address = address_space.BUFFERS + len(buffers) * 2 * address_space.BUFFER_SPACING + packed
         packed += _UNSIZED_STAGGER if spec.length is None else round_up(size, _BUFFER_ALIGNMENT) % 2**32
         allocation = Allocation(
-            parameter.name,
+            name,
             address + spec.offset * itemsize,
             reserve(size, dense=spec.length is not None),
             itemsize=itemsize,
             is_sized=spec.length is not None,
             fill=functools.partial(_bytes, source, itemsize),
         )
-        buffers[parameter.name] = _Buffer(allocation, spec.dtype, source)
+        buffers[name] = _Buffer(allocation, spec.dtype, source)
     return buffers
 
 

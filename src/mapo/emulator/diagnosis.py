@@ -90,7 +90,8 @@ class Scene:
         action = f"{self.thread()} {verb(machine.program.kinds.get(self.site, Kind.READ))}"
         element = name_element(allocation, address, width)
         if reason == Stop.MISALIGNED:
-            message = f"{action} {width} bytes at {element}, which lies {address % width} past a multiple of {width}"
+            place = f"whose address is {address % width} past a multiple of {width}"
+            message = f"{action} {width} bytes at {element}, {place}"
             return self.fault("misaligned", message)
         distance = max(allocation.address - address, address - allocation.end)
         if allocation.name == "parameters" or distance > _NEAR.get(allocation.space, _NEAR_OTHERWISE):

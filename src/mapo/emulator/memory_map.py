@@ -145,7 +145,7 @@ class MemoryMap:
         )
 
     def view(self, address: int, size: int) -> NDArray[np.uint8]:
-        """Up to `size` bytes, which end with their region. Of per-block or per-thread memory, the first copy."""
+        """Up to `size` bytes, which end with their region. Of shared or local memory, the first copy."""
         region = self.nearest(address)
         offset = address - region.allocation.address
         if not 0 <= offset < region.allocation.memory.size:

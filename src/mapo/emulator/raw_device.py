@@ -16,7 +16,9 @@ from mapo.emulator.machine import NativeMachine, Shape
 from mapo.emulator.recorder import TraceRecorder
 from mapo.emulator.results import Fault, Outcome
 from mapo.emulator.runtime.state import Stop
+from mapo.emulator.textures import Texture, texture_table
 from mapo.emulator.variables import allocate_variables
+from mapo.errors import UnsupportedError
 
 BLOCK_INSTRUCTION_LIMIT = 2**30  # of one block's warps: seconds of a GPU's time
 IDLE_POLL_LIMIT = 2**23  # unchanged answers in a row, with no atomic changing anything and no block ending
@@ -25,9 +27,9 @@ _STEPS_OF_A_LIBRARY_CALL = 2**14  # what Python's part costs, so that a loop rou
 
 
 class RawDevice:
-    """`parameters` is laid out as for cuLaunchKernel. `variables` are by their PTX names; others start afresh.
+    """`parameters` is laid out as a C struct. `variables` are by PTX name, and any others start afresh.
 
-    With `check`, races and reads of unwritten shared memory are found too.
+    `textures` are by handle. With `check`, races and reads of unwritten shared memory are found too.
     """
 
     def __init__(
@@ -38,6 +40,7 @@ class RawDevice:
         allocations: Iterable[Allocation],
         variables: Mapping[str, Allocation] | None = None,
         *,
+        textures: Mapping[int, Texture] | None = None,
         check: bool = False,
         track_writes: bool = False,
     ) -> None:
@@ -45,6 +48,7 @@ class RawDevice:
         self._variables = allocate_variables(compiled.module, program.symbols.statics, variables or {})
         allocations = [*allocations, *([heap()] if "malloc" in compiled.module.functions else [])]
         self._machine = NativeMachine(program, shape, parameters, allocations, self._variables, observers)
+        self._machine.point("textures", texture_table(textures or {}))
         self._library = Library(self._machine)
         self._hazards = Hazards(self._machine, lambda serial: int(self._block_ids(np.array([serial]))[0]))
         self._recorder: TraceRecorder | None = None
@@ -117,6 +121,11 @@ class RawDevice:
         if reason == Stop.LIBRARY_CALL:
             machine.block["steps"] += _STEPS_OF_A_LIBRARY_CALL
             return self._library.serve()
+        if reason == Stop.NO_TEXTURE:
+            message = (
+                f"{machine['stop_detail']} is not a texture object; only `mapo profile` can set those up"
+            )
+            raise UnsupportedError(message, Scene(machine).location)
         if reason in (Stop.UNFILLED, Stop.FINER_SHADOW):
             addresses = machine.record["addresses"][Scene(machine).lanes].tolist()
             region = machine.memory.nearest(addresses[0])

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mapo.compiler import ptx
+from mapo.emulator.instructions import UnsupportedFormError
 from mapo.emulator.runtime.stamps import Kind
 from mapo.trace import MemorySite
+
+ZERO = ptx.Immediate(0)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,33 @@ class Entry:
     operands: tuple[ptx.Operand | Target, ...] = ()
     request: Request | None = None
     guard: ptx.Register | ptx.Negated | None = None
+
+    def guarded(self, guard: ptx.Register | ptx.Negated | None) -> Entry:
+        return replace(self, guard=guard)
+
+
+def load(modifiers: tuple[str, ...], result: ptx.Operand, address: ptx.Address, site: MemorySite) -> Entry:
+    return Entry("ld", modifiers, (result, address), Request(address, Kind.READ, site))
+
+
+def store(
+    modifiers: tuple[str, ...], address: ptx.Address, values: ptx.Operand, site: MemorySite | None
+) -> Entry:
+    return Entry("st", modifiers, (address, values), Request(address, Kind.WRITE, site, values))
+
+
+def address_in(operand: ptx.Operand) -> ptx.Address:
+    if not isinstance(operand, ptx.Address):
+        raise UnsupportedFormError
+    return operand
+
+
+def plain_modifiers(line: ptx.Instruction) -> tuple[str, ...]:
+    """Without hints for the caches, and with each state space under its short name."""
+    words = (
+        word.removesuffix("::cta").removesuffix("::entry").removesuffix("::func") for word in line.modifiers
+    )
+    return tuple(word for word in words if not word.startswith(("L1::", "L2::")))
 
 
 def opposite(guard: ptx.Register | ptx.Negated) -> ptx.Register | ptx.Negated:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from mapo.compiler import ptx
-from mapo.emulator.decoding.entries import Entry, Request, opposite, temporary
+from mapo.emulator.decoding.asynchronous import lower_copy, lower_mbarrier
+from mapo.emulator.decoding.entries import ZERO, Entry, Request, address_in, plain_modifiers, temporary
+from mapo.emulator.decoding.matrices import lower_matrix_move, lower_wmma
 from mapo.emulator.decoding.symbols import Symbols, call_parts, leaves
 from mapo.emulator.instructions import UnsupportedFormError
 from mapo.emulator.runtime.stamps import Kind
@@ -13,13 +15,11 @@ from mapo.trace import MemorySite
 
 LIBRARY_FUNCTIONS = ("vprintf", "__assertfail", "malloc", "free")
 
-_SPACES = ("global", "shared", "local", "const")
 _ORDERED = {"relaxed", "acquire", "release", "acq_rel"}
 _PAST_L1 = {"cg", "cv", "volatile", "mmio", "gpu", "sys"}
 # These steer caches or narrow a scope. Neither changes what a kernel computes here.
 _HINTS = {*_ORDERED, *_PAST_L1, "weak", "cta", "cluster", "ca", "cs", "lu", "wb", "wt", "nc"}
 _NO_EFFECT = ("prefetch", "prefetchu", "pmevent", "griddepcontrol", "applypriority", "discard")
-_ZERO = ptx.Immediate(0)
 
 
 @dataclass(frozen=True)
@@ -32,39 +32,16 @@ class Context:
 
 def lower(line: ptx.Instruction, context: Context) -> list[Entry]:
     rule = _RULES.get(line.opcode)
-    return list(rule(line, context)) if rule else [Entry(line.opcode, _plain(line.modifiers), line.operands)]
-
-
-def _plain(modifiers: Iterable[str]) -> tuple[str, ...]:
-    words = (word.removesuffix("::cta").removesuffix("::entry").removesuffix("::func") for word in modifiers)
-    return tuple(word for word in words if not word.startswith(("L1::", "L2::")))
-
-
-def _address(operand: ptx.Operand) -> ptx.Address:
-    if not isinstance(operand, ptx.Address):
-        raise UnsupportedFormError
-    return operand
-
-
-def load(
-    modifiers: tuple[str, ...], result: ptx.Operand, address: ptx.Address, site: MemorySite | None
-) -> Entry:
-    return Entry("ld", modifiers, (result, address), Request(address, Kind.READ, site))
-
-
-def store(
-    modifiers: tuple[str, ...], address: ptx.Address, values: ptx.Operand, site: MemorySite | None
-) -> Entry:
-    return Entry("st", modifiers, (address, values), Request(address, Kind.WRITE, site, values))
+    return list(rule(line, context)) if rule else [Entry(line.opcode, plain_modifiers(line), line.operands)]
 
 
 def _access(line: ptx.Instruction, context: Context) -> Iterable[Entry]:
     words = set(line.modifiers)
-    modifiers = tuple(word for word in _plain(line.modifiers) if word not in _HINTS)
+    modifiers = tuple(word for word in plain_modifiers(line) if word not in _HINTS)
     operands = line.operands[: -1 if "L2::cache_hint" in words else None]
     opcode = {"ldu": "ld", "red": "atom"}.get(line.opcode, line.opcode)
     operands = (ptx.Sink(), *operands) if line.opcode == "red" else operands
-    address = _address(operands[0 if opcode == "st" else 1])
+    address = address_in(operands[0 if opcode == "st" else 1])
     if "param" in modifiers:
         yield _parameter_access(line, context, modifiers, address)
         return
@@ -123,46 +100,16 @@ def _parameter_access(
     return Entry("ld_parameter", generic, (line.operands[0], ptx.Address(None, offset)))
 
 
-def _asynchronous_copy(line: ptx.Instruction, context: Context) -> Iterable[Entry]:
-    """The copy happens at once, so there is never anything to wait for."""
-    words = set(line.modifiers)
-    if "async" not in words or words & {"bulk", "mbarrier"}:
-        raise UnsupportedFormError
-    if words & {"commit_group", "wait_group", "wait_all"}:
-        return
-    target, source, size, *limit = line.operands[: -1 if "L2::cache_hint" in words else None]
-    if not isinstance(size, ptx.Immediate):
-        raise UnsupportedFormError
-    data = ptx.Vector(tuple(temporary(str(index), "b32") for index in range(size.value // 4)))
-    shape = ("b32",) if size.value == 4 else (f"v{size.value // 4}", "b32")
-    read = load(
-        ("global", *shape), data, _address(source), MemorySite("load", size.value, False, "cg" in words)
+def _texture(line: ptx.Instruction, context: Context) -> Iterable[Entry]:
+    """A trace shows one word at the nearest texel, since the format is not known until the kernel runs."""
+    texel = ptx.Address(place := temporary("texel", "b64"))
+    modifiers = tuple(word for word in line.modifiers if word != "base")
+    yield Entry("tex_address", tuple(word for word in modifiers if word != "v4"), (place, line.operands[1]))
+    yield Entry("join")
+    yield Entry(
+        "tex", modifiers, line.operands, Request(texel, Kind.READ, MemorySite("load", 4, read_only=True))
     )
-    if not limit or limit == [size]:
-        yield read
-    else:
-        yield from _partial_read(read, data, limit[0])
-    yield store(("shared", *shape), _address(target), data, None)
-
-
-def _partial_read(read: Entry, data: ptx.Vector, limit: ptx.Operand) -> Iterable[Entry]:
-    """`limit` is how many bytes to copy, or a predicate that says to copy none. The rest become zero."""
-    assert read.request
-    whole, some, byte = temporary("whole", "pred"), temporary("some", "pred"), temporary("byte", "b32")
-    size, address = 4 * len(data.items), read.request.address
-    yield from (Entry("mov", ("b32",), (word, _ZERO)) for word in data.items)
-    if isinstance(limit, ptx.Register | ptx.Negated) and getattr(limit, "type", "pred") == "pred":
-        yield Entry(read.opcode, read.modifiers, read.operands, read.request, opposite(limit))
-        return
-    yield Entry("setp", ("ge", "u32"), (whole, limit, ptx.Immediate(size)))
-    yield Entry(read.opcode, read.modifiers, read.operands, read.request, whole)
-    for at in range(size - 1):
-        word, place = data.items[at // 4], ptx.Address(address.base, address.offset + at)
-        yield Entry("setp", ("gt", "and", "u32"), (some, limit, ptx.Immediate(at), ptx.Negated(whole)))
-        yield Entry("ld", ("global", "u8"), (byte, place), guard=some)
-        yield Entry(
-            "bfi", ("b32",), (word, byte, word, ptx.Immediate(at % 4 * 8), ptx.Immediate(8)), guard=some
-        )
+    yield Entry("join")
 
 
 def _barrier(line: ptx.Instruction, context: Context) -> Iterable[Entry]:
@@ -172,11 +119,11 @@ def _barrier(line: ptx.Instruction, context: Context) -> Iterable[Entry]:
         return
     if "cluster" in words:
         raise UnsupportedFormError
-    place, vote = (operands[1:-1], operands[-1]) if "red" in words else (operands, _ZERO)
+    place, vote = (operands[1:-1], operands[-1]) if "red" in words else (operands, ZERO)
     # Only a barrier of the whole block must be the same instruction for every thread.
     is_aligned = (line.opcode == "bar" or "aligned" in words) and len(place) == 1
     modifiers = ("aligned",) * is_aligned + ("arrive",) * ("arrive" in words)
-    yield Entry("bar", modifiers, (*(*place, _ZERO)[:2], vote))
+    yield Entry("bar", modifiers, (*(*place, ZERO)[:2], vote))
     if "red" in words:
         yield Entry("bar_result", tuple(words & {"popc", "and", "or"}), operands[:1])
 
@@ -205,9 +152,13 @@ _RULES: dict[str, Callable[[ptx.Instruction, Context], Iterable[Entry]]] = {
     **dict.fromkeys(("bar", "barrier"), _barrier),
     **dict.fromkeys(("membar", "fence", "nanosleep"), _fence),
     **dict.fromkeys(_NO_EFFECT, lambda line, context: ()),
-    "cp": _asynchronous_copy,
+    **dict.fromkeys(("ldmatrix", "stmatrix"), lambda line, context: lower_matrix_move(line)),
+    "wmma": lambda line, context: lower_wmma(line),
+    "cp": lambda line, context: lower_copy(line),
+    "mbarrier": lambda line, context: lower_mbarrier(line),
+    "tex": _texture,
     "call": _call,
     "ret": lambda line, context: [Entry("exit" if context.function.is_kernel else "ret")],
     "cvta": lambda line, context: [Entry("mov", line.modifiers[-1:], line.operands)],
-    "createpolicy": lambda line, context: [Entry("mov", ("b64",), (line.operands[0], _ZERO))],
+    "createpolicy": lambda line, context: [Entry("mov", ("b64",), (line.operands[0], ZERO))],
 }

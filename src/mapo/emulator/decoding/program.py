@@ -43,7 +43,7 @@ class Program:
             (site, one.request) for site, ones in self._entries.items() for one in ones if one.request
         ]
         self.sites = {site: request.site for site, request in requests if request.site}
-        self.kinds = {site: request.kind for site, request in requests}
+        self.kinds = {site: request.kind for site, request in reversed(requests)}
         self.has_fences = any(one.opcode == "fence" for ones in self._entries.values() for one in ones)
         self.may_wait = any(
             one.opcode == "poll" and self.kinds.get(site) in (Kind.POLL, Kind.ATOMIC)
@@ -72,7 +72,7 @@ class Program:
                     )
                 # To the registers' eyes an instruction's guard is on each of its entries.
                 entries += [Entry("guard", guard=line.guard)] * bool(line.guard)
-                entries += [Entry(one.opcode, (), one.operands, None, one.guard or line.guard) for one in own]
+                entries += [one.guarded(one.guard or line.guard) for one in own]
             blocks.append(entries)
         return number_registers(blocks)
 
@@ -163,7 +163,7 @@ class _Layout:
             add(entry, line)
 
     def _is_watched(self, entry: Entry, kind: Kind) -> bool:
-        if _UNWATCHED_SPACES.intersection(entry.modifiers):
+        if entry.opcode == "tex" or _UNWATCHED_SPACES.intersection(entry.modifiers):
             return False
         is_global_write = kind >= Kind.ATOMIC and "shared" not in entry.modifiers
         return self.observers.races or (self.observers.writes and is_global_write)

@@ -33,7 +33,7 @@ def number_registers(blocks: Sequence[Sequence[Entry]]) -> dict[ptx.Register, in
     lasting: dict[ptx.Register, None] = {}
     for block, entries in enumerate(blocks):
         for position, entry in enumerate(entries):
-            used = _registers((*entry.operands, entry.guard))
+            used = _registers((*entry.operands, entry.guard, entry.request and entry.request.address))
             is_definite = entry.guard is None and entry.operands and entry.opcode != "st"
             defined = _registers(entry.operands[:1]) if is_definite else []
             for register in used:

@@ -8,9 +8,11 @@ from mapo.emulator.instructions import (  # noqa: F401
     conversion,
     floating,
     integer,
+    matrix,
     memory,
     movement,
     observers,
+    texture,
     warp,
 )
 from mapo.emulator.instructions.forms import Form, Slot, Slots, UnsupportedFormError

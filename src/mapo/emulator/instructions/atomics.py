@@ -23,6 +23,18 @@ from mapo.emulator.native import (
 from mapo.emulator.runtime.lanes import note_progress
 from mapo.emulator.runtime.state import Space
 
+# An mbarrier holds how many arrivals it still awaits, above that how many it expects, and on top its phase.
+MBARRIER_COUNT_BITS = 20
+MBARRIER_PHASE_BIT = 63
+
+
+def _arrive(state: Value, count: Value) -> Value:
+    left, counts = state - count, (1 << MBARRIER_COUNT_BITS) - 1
+    return select(
+        left & counts == 0, (left ^ 1 << MBARRIER_PHASE_BIT) | left >> MBARRIER_COUNT_BITS & counts, left
+    )
+
+
 _UPDATES: dict[str, Callable[..., Value]] = {
     **LOGIC,
     "add": operator.add,
@@ -32,6 +44,8 @@ _UPDATES: dict[str, Callable[..., Value]] = {
     "dec": lambda old, limit: select((old == 0) | (old > limit), limit, old - 1),
     "exch": lambda old, new: new,
     "cas": lambda old, expected, new: select(old == expected, new, old),
+    "arrive": _arrive,
+    "arrive_drop": lambda state, count: _arrive(state - (count << MBARRIER_COUNT_BITS), count),
 }
 _ROW_BYTES = LANES * 32  # of scratch space, for one operand of every lane
 

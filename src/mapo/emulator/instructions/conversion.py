@@ -3,9 +3,27 @@
 from mapo.emulator.instructions.formats import FORMATS, ROUNDINGS, SINGLE, Format, float_bits, read_float
 from mapo.emulator.instructions.handler import Op, plain_type, semantics
 from mapo.emulator.instructions.integer import saturate
-from mapo.emulator.native import F32, F64, S32, U32, Type, Value, interleave, intrinsic, rounded, select
+from mapo.emulator.native import (
+    F16,
+    F32,
+    F64,
+    S32,
+    U8,
+    U16,
+    U32,
+    Type,
+    Value,
+    interleave,
+    intrinsic,
+    maximum,
+    minimum,
+    rounded,
+    select,
+)
 
 _TO_WHOLE = {"rni": "roundeven", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
+# Bits of fraction, the largest number, and the factor that gives a half with the same exponent field.
+_EIGHT_BITS = {"e4m3x2": (3, 448.0, 1 / 256), "e5m2x2": (2, 57344.0, 1.0)}
 _TF32_DROPPED = (1 << 13) - 1
 
 
@@ -19,6 +37,8 @@ def convert(op: Op) -> None:
     value = interleave(values)  # of two sources, the first becomes the upper half
     if target == "tf32":
         op.result(_to_tf32(op, value))
+    elif target in _EIGHT_BITS:
+        op.result(_to_eight_bits(op, value, *_EIGHT_BITS[target]))
     elif target in FORMATS:
         op.result(_to_float(op, value, FORMATS[target]))
     elif value.type.kind == "f":
@@ -29,6 +49,8 @@ def convert(op: Op) -> None:
 
 
 def _source(op: Op, index: int, name: str) -> Value:
+    if name in _EIGHT_BITS:
+        return _from_eight_bits(op.read(op.operands[index], U16).view(U8), _EIGHT_BITS[name][0])
     if name not in FORMATS:
         return op.read(op.operands[index], plain_type(name))
     value = read_float(op, op.operands[index], FORMATS[name])
@@ -59,6 +81,23 @@ def _to_tf32(op: Op, value: Value) -> Value:
     if op.has("satfinite"):
         result = select(result & SINGLE.sign - 1 == SINGLE.infinity, result - 1 & ~_TF32_DROPPED, result)
     return select(value.is_nan, bits | 1 << 22, result)
+
+
+def _from_eight_bits(byte: Value, fraction_bits: int) -> Value:
+    """Both formats are a half's top bits, but for the bias of the exponent. Only e5m2 has infinities."""
+    bits = byte.to(U16)
+    value = ((bits & 0x80) << 8 | (bits & 0x7F) << 10 - fraction_bits).view(F16).to(F32)
+    return value if fraction_bits == 2 else select(bits & 0x7F == 0x7F, float("nan"), value * 256.0)
+
+
+def _to_eight_bits(op: Op, value: Value, fraction_bits: int, largest: float, scale: float) -> Value:
+    op.required(["rn"])
+    op.required(["satfinite"])
+    signed = select(value < 0.0, 0.0, value) if op.has("relu") else value
+    size = minimum(abs(signed), largest) * scale
+    unit = maximum((size.unsigned & SINGLE.infinity).view(F32), 2.0**-14) * 2.0**-fraction_bits
+    bits = (intrinsic("roundeven", size / unit) * unit).to(F16).unsigned >> 10 - fraction_bits
+    return select(value.is_nan, 0x7F, bits | signed.unsigned >> 24 & 0x80).to(U8)
 
 
 def _pack(op: Op) -> Value:

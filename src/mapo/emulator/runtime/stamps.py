@@ -71,7 +71,7 @@ def own_serial(machine: Machine, warp: Warp) -> Value:
 
 
 def published_clocks(machine: Machine, serial: Value) -> Cells:
-    """For each thread of a block, and last for all of it: the time up to which a fence and a flag cover it."""
+    """For each thread of a block, then for all of it: the time that a fence and a flag have covered."""
     return Cells(U32, machine.published).past(serial * (machine.warps_per_block * LANES + 1))
 
 

@@ -28,6 +28,7 @@ class Stop(IntEnum):
     MISSING_LANES = 10
     TRAP = 11
     BAD_CALL = 12
+    NO_TEXTURE = 13
 
 
 class Space(IntEnum):
@@ -166,6 +167,21 @@ class Hazard(Record):
     same_value = Word()
 
 
+class Texture(Record):
+    handle = Word()
+    start = Word()
+    extents = Array(WORD, 3)
+    strides = Array(WORD, 3)
+    modes = Array(WORD, 3)
+    channels = Word()
+    channel_bytes = Word()
+    is_signed = Word()
+    is_half = Word()
+    divisor = Word()  # of integers that are read as fractions; else 0
+    is_linear = Word()
+    is_normalized = Word()
+
+
 class Machine(Record):
     addresses = Array(WORD)  # of the request in hand
     hosts = Array(WORD)
@@ -194,6 +210,7 @@ class Machine(Record):
     shared_regions = Link(Region)
     shared_region_count = Word()
     grid_workspace = Word()
+    textures = Link(Texture)
     # The schedule.
     block_ids = Word()  # 0: all of them, in order
     block_count = Word()
