@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from mapo.compiler import compile_kernel
+from mapo.emulator import decode
 from mapo.errors import MapoError
 from mapo.kernel import LaunchOptions, list_kernels, parse_options, read_kernel
 
@@ -32,7 +33,7 @@ def main() -> None:
                 start = time.process_time()
                 kernel = read_kernel(path, LaunchOptions(kernel=name).overriding(options))
                 reading_seconds = time.process_time() - start
-                compile_kernel(kernel)
+                decode(compile_kernel(kernel))
                 seconds.append(reading_seconds)
             except MapoError as error:
                 if "is a template; give its arguments" in error.message:

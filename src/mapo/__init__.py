@@ -18,11 +18,12 @@ if TYPE_CHECKING:
     from mapo.gpus import Gpu as Gpu
     from mapo.hardware import Measurements as Measurements
     from mapo.kernel import Kernel as Kernel
+    from mapo.programs import Profile as Profile
     from mapo.search import Optimization as Optimization
     from mapo.verifier import Verdict as Verdict
 
 _EXPORTS = {
-    "api": ("analyze", "calibrate", "check", "explore", "load", "measure", "optimize", "run", "score", "verify"),
+    "api": ("analyze", "calibrate", "check", "explore", "load", "measure", "optimize", "profile", "run", "score", "verify"),
     "analysis": ("Analysis",),
     "analysis.scoring": ("Score",),
     "analysis.sweep": ("Exploration",),
@@ -31,6 +32,7 @@ _EXPORTS = {
     "gpus": ("Gpu",),
     "hardware": ("Measurements",),
     "kernel": ("Kernel",),
+    "programs": ("Profile",),
     "search": ("Optimization",),
     "verifier": ("Verdict",),
 }

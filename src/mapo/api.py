@@ -10,7 +10,7 @@ import os
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     from mapo.emulator import Check, Run
     from mapo.gpus import Gpu
     from mapo.hardware import Measurements
-    from mapo.search import Optimization, Progress
+    from mapo.programs import Profile
+    from mapo.progress import Progress
+    from mapo.search import Optimization
     from mapo.verifier import Verdict
 
 PathLike = str | os.PathLike[str]
@@ -52,14 +54,7 @@ def load(
     A value in `args` is a number, a NumPy array, or text as `--arg` takes it, such as "[n]:zeros".
     """
     single = {"kernel": kernel, "grid": grid, "block": block, "shared": shared}
-    single |= {"gpu": gpu, "cache": cache, "clock": clock}  # type: ignore[dict-item]
-    words = [f"--{name}={_option_text(value)}" for name, value in single.items() if value is not None]
-    words += [
-        f"-D{name}={_option_text(1 if value is None else value)}" for name, value in (defines or {}).items()
-    ]
-    words += [f"-I{os.fspath(folder)}" for folder in include_dirs]
-    words += ["--fast-math"] * fast_math
-    options = parse_options(words, folder=Path())
+    options = _options(defines, include_dirs, fast_math, **single, gpu=gpu, cache=cache, clock=clock)
     for argument in _arguments(args or {}):
         options = argument.overriding(options)
     return read_kernel(Path(path), options)
@@ -82,16 +77,17 @@ def optimize(
     keep_order: bool = False,
     keep_launch: bool = False,
     budget: float | None = None,
+    measure: bool = False,
     finalists: int = 1,
     progress: Progress | None = None,
 ) -> Optimization:
     """A faster kernel that has been verified against this one, saved as `output` if that is given.
 
-    `recipe` is a recipe file to replay in place of the search. `budget` is in seconds. `finalists` is how
-    many of the best candidates to verify, for a caller who wants runners-up.
+    `recipe` is a recipe file to replay in place of the search. `budget` is in seconds. With `measure`, this
+    machine's GPU chooses among the best few. `finalists` is how many of the best candidates to verify.
     """
     from mapo.rewrite import Freedoms, parse_recipe
-    from mapo.search import DEFAULT_BUDGET_SECONDS, replay_recipe, search_kernel
+    from mapo.search import DEFAULT_BUDGET_SECONDS, Request, replay_recipe, search_kernel
 
     seconds = DEFAULT_BUDGET_SECONDS if budget is None else budget
     if not 0 < seconds <= 86_400:
@@ -100,13 +96,12 @@ def optimize(
         require_writable(Path(output), _inputs(kernel, recipe))
     freedoms = Freedoms(keep_order=keep_order, keep_launch=keep_launch)
     folder = Path(output or kernel.source.path).parent
+    request = Request(freedoms, folder, seconds, finalists, measure, progress)
     if recipe is None:
-        result = search_kernel(
-            kernel, freedoms, folder=folder, budget_seconds=seconds, finalists=finalists, progress=progress
-        )
+        result = search_kernel(kernel, request)
     else:
         steps = parse_recipe(SourceFile.read(Path(recipe)).text, os.fspath(recipe))
-        result = replay_recipe(kernel, steps, freedoms, folder=folder, progress=progress)
+        result = replay_recipe(kernel, steps, request)
     if output is not None and not result.failed:
         write_atomically(Path(output), result.source.encode())
     return result
@@ -227,6 +222,53 @@ def calibrate(*, output: PathLike | None = None) -> Gpu:
     from mapo.hardware import calibrate_here
 
     return calibrate_here(None if output is None else Path(output))
+
+
+def profile(
+    sources: PathLike | Sequence[PathLike],
+    arguments: Sequence[str] = (),
+    *,
+    kernel: str | None = None,
+    launch_skip: int = 0,
+    launch_count: int | None = None,
+    every_launch: bool = False,
+    capture: PathLike | None = None,
+    defines: Mapping[str, Any] | None = None,
+    include_dirs: Sequence[PathLike] = (),
+    nvcc_flags: Sequence[str] = (),
+    fast_math: bool = False,
+    gpu: PathLike | None = None,
+    cache: Literal["cold", "warm"] | None = None,
+    clock: float | None = None,
+    stdout: IO[Any] | None = None,
+) -> Profile:
+    """Builds a whole program, runs it with its kernels on the CPU, and analyses its launches.
+
+    This runs the program's host code. What it prints goes to the open file `stdout`, if that is given.
+    """
+    from mapo.programs import Selection, profile_program
+
+    return profile_program(
+        [Path(sources)] if isinstance(sources, str | os.PathLike) else [Path(one) for one in sources],
+        arguments,
+        _options(defines, include_dirs, fast_math, gpu=gpu, cache=cache, clock=clock),
+        Selection(kernel, launch_skip, launch_count, every_launch),
+        capture=None if capture is None else Path(capture),
+        nvcc_flags=nvcc_flags,
+        stdout=stdout.fileno() if stdout else 1,
+    )
+
+
+def _options(
+    defines: Mapping[str, Any] | None, include_dirs: Sequence[PathLike], fast_math: bool, **single: Any
+) -> LaunchOptions:
+    words = [f"--{name}={_option_text(value)}" for name, value in single.items() if value is not None]
+    words += [
+        f"-D{name}={_option_text(1 if value is None else value)}" for name, value in (defines or {}).items()
+    ]
+    words += [f"-I{os.fspath(folder)}" for folder in include_dirs]
+    words += ["--fast-math"] * fast_math
+    return parse_options(words, folder=Path())
 
 
 def _option_text(value: Any) -> str:

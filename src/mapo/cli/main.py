@@ -15,6 +15,7 @@ from mapo.cli.explore import explore
 from mapo.cli.gpus import gpus
 from mapo.cli.measure import measure
 from mapo.cli.optimize import optimize
+from mapo.cli.profile import ProgramCommand, profile
 from mapo.cli.run import run
 from mapo.cli.score import score
 from mapo.cli.verify import verify
@@ -32,6 +33,7 @@ app.command()(optimize)
 app.command()(verify)
 app.command()(check)
 app.command()(run)
+app.command(cls=ProgramCommand)(profile)
 app.command()(measure)
 app.command()(calibrate)
 app.command()(score)

@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
+from mapo.kernel.capture import SUFFIX, read_capture
 from mapo.kernel.definition import Kernel
 from mapo.kernel.options import NO_OPTIONS, LaunchOptions
 from mapo.kernel.source_file import SourceFile
 
 
 def read_kernel(path: Path, options: LaunchOptions = NO_OPTIONS) -> Kernel:
-    return read_kernel_text(SourceFile.read(path), options)
+    """`path` is a source file, or a capture."""
+    return read_kernel_text(*_source_and_options(path, options))
 
 
 def read_kernel_text(source: SourceFile, options: LaunchOptions = NO_OPTIONS) -> Kernel:
@@ -22,4 +24,11 @@ def list_kernels(path: Path, options: LaunchOptions = NO_OPTIONS) -> tuple[str, 
     """Names for --kernel. A template has its arguments only if its comment line gives them."""
     from mapo.kernel.reading import kernel_names
 
-    return kernel_names(SourceFile.read(path), options)
+    return kernel_names(*_source_and_options(path, options))
+
+
+def _source_and_options(path: Path, options: LaunchOptions) -> tuple[SourceFile, LaunchOptions]:
+    if path.suffix == SUFFIX:
+        path, captured = read_capture(path)
+        options = options.overriding(captured)
+    return SourceFile.read(path), options

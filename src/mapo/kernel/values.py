@@ -13,6 +13,8 @@ from mapo.kernel.options import Data
 BFLOAT16: np.dtype[Any] = np.dtype(np.uint16, metadata={"ctype": "bfloat16"})
 POINTER: np.dtype[Any] = np.dtype(np.uint64, metadata={"ctype": "pointer"})
 """A pointer that lies in a struct or in a buffer."""
+RAW_BYTES: np.dtype[Any] = np.dtype("V1")
+"""Data of this type is taken as it is, for any other type."""
 
 
 def is_bfloat16(dtype: np.dtype[Any]) -> bool:
@@ -58,6 +60,8 @@ def integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
 def data_as(data: Data, dtype: np.dtype[Any]) -> NDArray[Any]:
     """The data, flat and in C order. Vectors and structs of one type may come as plain numbers."""
     array = np.ascontiguousarray(_load(data)).reshape(-1)
+    if array.dtype == RAW_BYTES and array.size % dtype.itemsize == 0:
+        return array.view(dtype)
     if dtype.fields is None:
         return _converted(array, dtype)
     if (

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -10,9 +10,13 @@ from rich.text import Text
 
 from mapo.analysis import Access, Analysis, Finding
 from mapo.kernel import Kernel
+from mapo.model.timing import LIMITERS
 from mapo.report.documents import document, fields_of
 from mapo.report.listing import marked_source
 from mapo.report.terminal import bullets, count, duration, heading, indented, plain, table
+
+if TYPE_CHECKING:
+    from mapo.programs import ProfiledLaunch
 
 _WASTEFUL = 1.5  # transactions over the ideal
 _SERIOUS = 0.1  # of the kernel's time
@@ -27,13 +31,13 @@ def analysis_report(kernel: Kernel, analysis: Analysis) -> RenderableType:
 
 
 def analysis_summary(analysis: Analysis) -> Text:
-    summary = plain(f"predicted at {duration(analysis.time_us)}, limited by {analysis.limiter}")
+    summary = plain(f"predicted at {duration(analysis.time_us)}, limited by {LIMITERS[analysis.limiter]}")
     for worst in analysis.findings[:1]:
         summary += Text.assemble(f"; line {worst.line}, {worst.kind}: ", _cost(worst, analysis))
     return summary
 
 
-def launch_text(analysis: Analysis) -> str:
+def launch_text(analysis: "Analysis | ProfiledLaunch") -> str:
     grid, block = (
         "x".join(map(str, shape)).removesuffix("x1").removesuffix("x1")
         for shape in (analysis.grid, analysis.block)
@@ -51,6 +55,9 @@ def _sections(kernel: Kernel, analysis: Analysis) -> Iterator[RenderableType]:
     if analysis.accesses:
         yield heading("Accesses" + (", scaled up from a sample of blocks" if analysis.sampled else ""))
         yield indented(_accesses(analysis.accesses))
+        yield indented(
+            Text("Transactions are 32-byte sectors, or shared wavefronts. Hit rates are predicted.", "dim")
+        )
     yield heading("Findings")
     yield indented(_findings(analysis) if analysis.findings else Text("None."))
     if analysis.warnings:
@@ -65,7 +72,8 @@ def _summary(analysis: Analysis) -> Table:
     summary.add_row(
         "Predicted time",
         Text.assemble(
-            (duration(analysis.time_us), "bold"), f" ({low} to {high}), limited by {analysis.limiter}"
+            (duration(analysis.time_us), "bold"),
+            f" ({low} to {high}), limited by {LIMITERS[analysis.limiter]}",
         ),
     )
     summary.add_row("Roofline floor", duration(analysis.floor_us))
@@ -98,10 +106,6 @@ def _accesses(accesses: Sequence[Access]) -> Table:
     rows = table(
         ">line", "array", "access", ">requests", ">transactions", ">ideal", ">ratio", ">L1 hit", ">L2 hit"
     )
-    rows.caption = (
-        "Transactions are 32-byte sectors, or wavefronts in shared memory. Hit rates are predicted."
-    )
-    rows.caption_justify = "left"
     for access in accesses:
         ratio = access.transactions / max(access.ideal, 1)
         rows.add_row(

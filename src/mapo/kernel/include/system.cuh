@@ -122,19 +122,7 @@ template <class T> __device__ constexpr const T& min(const T& __a, const T& __b)
 template <class T> __device__ constexpr const T& max(const T& __a, const T& __b) { return __a < __b ? __b : __a; }
 }
 
-// Before Volta, these acted on whichever lanes of the warp were active.
-template <class T> __device__ T __shfl(T __value, int __lane, int __width = 32) {
-    return __shfl_sync(__activemask(), __value, __lane, __width);
-}
-template <class T> __device__ T __shfl_up(T __value, int __lane, int __width = 32) {
-    return __shfl_up_sync(__activemask(), __value, __lane, __width);
-}
-template <class T> __device__ T __shfl_down(T __value, int __lane, int __width = 32) {
-    return __shfl_down_sync(__activemask(), __value, __lane, __width);
-}
-template <class T> __device__ T __shfl_xor(T __value, int __lane, int __width = 32) {
-    return __shfl_xor_sync(__activemask(), __value, __lane, __width);
-}
+#include "legacy_shuffles.cuh"
 #define __any(predicate) __any_sync(__activemask(), predicate)
 #define __all(predicate) __all_sync(__activemask(), predicate)
 #define __ballot(predicate) __ballot_sync(__activemask(), predicate)

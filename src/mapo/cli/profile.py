@@ -1,0 +1,86 @@
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer.core import TyperCommand
+
+from mapo.cli.answer import answer
+from mapo.cli.options import Json
+
+
+class ProgramCommand(TyperCommand):
+    """Keeps the words after `--` apart from the sources, as the program's own arguments."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.obj = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
+
+
+def profile(
+    context: typer.Context,
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="SOURCE... [-- ARGS]", help="The program's source files.")
+    ],
+    kernel: Annotated[
+        str | None, typer.Option(metavar="PATTERN", help="List only these kernels; * and ? are wildcards.")
+    ] = None,
+    launch_skip: Annotated[int, typer.Option(metavar="N", help="Pass over the first N such launches.")] = 0,
+    launch_count: Annotated[
+        int | None, typer.Option(metavar="N", help="Stop the program once N launches are listed.")
+    ] = None,
+    every_launch: Annotated[
+        bool, typer.Option("--every-launch", help="Analyse every launch, not one of each kind.")
+    ] = False,
+    capture: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save the analysed launches, with their data.")
+    ] = None,
+    defines: Annotated[
+        list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="Define a macro.")
+    ] = None,
+    include_dirs: Annotated[
+        list[Path] | None, typer.Option("-I", metavar="DIR", help="Look for headers in this folder.")
+    ] = None,
+    nvcc_flags: Annotated[
+        list[str] | None, typer.Option("--nvcc", metavar="FLAG", help="Pass on to nvcc: --nvcc=-lpng.")
+    ] = None,
+    fast_math: Annotated[bool, typer.Option("--fast-math", help="Build with --use_fast_math.")] = False,
+    gpu: Annotated[str | None, typer.Option(metavar="NAME|FILE", help="The GPU to predict for.")] = None,
+    cache: Annotated[
+        Literal["cold", "warm"] | None,
+        typer.Option(help="The caches' state at each launch.  [default: cold]"),
+    ] = None,
+    clock: Annotated[float | None, typer.Option(metavar="MHZ", help="The SM clock.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Run a whole program on the CPU, and analyse its launches.
+
+    This builds the program and runs its host code, with your rights. No other command does.
+    """
+    from mapo import api
+    from mapo.report.profile import profile_document, profile_report
+    from mapo.report.terminal import printable
+
+    print(printable(f"mapo: building {sources[0]}, then running its host code"), file=sys.stderr, flush=True)
+    result = api.profile(
+        sources,
+        context.obj,
+        kernel=kernel,
+        launch_skip=launch_skip,
+        launch_count=launch_count,
+        every_launch=every_launch,
+        capture=capture,
+        defines={
+            name: value if equals else None
+            for name, equals, value in (one.partition("=") for one in defines or ())
+        },
+        include_dirs=include_dirs or (),
+        nvcc_flags=nvcc_flags or (),
+        fast_math=fast_math,
+        gpu=gpu,
+        cache=cache,
+        clock=clock,
+        stdout=sys.stderr if as_json else sys.stdout,
+    )
+    answer(as_json, profile_document(result), profile_report(result), ok=not result.faults)

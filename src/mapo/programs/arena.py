@@ -1,0 +1,82 @@
+"""The memory that a program and the emulator share. An address means the same to both."""
+
+import bisect
+import mmap
+import os
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+BASE = 0x2000_0000_0000  # far from all that Linux maps by itself
+SIZE = 2**40
+CAPACITY = 16 * 2**30  # what the device says that it has; only the pages that are touched cost memory
+DEVICE_MEMORY = 2  # cudaMemoryTypeDevice
+
+_GAP = 2**20  # so that an access past the end of one allocation does not land in the next
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    address: int
+    data: NDArray[np.uint8]
+    memory_type: int  # a cudaMemoryType
+
+    @property
+    def end(self) -> int:
+        return self.address + self.data.size
+
+
+class Arena:
+    def __init__(self) -> None:
+        self.descriptor = os.memfd_create("mapo-device-memory")
+        os.ftruncate(self.descriptor, SIZE)
+        self._map = mmap.mmap(self.descriptor, SIZE)
+        self._map.madvise(mmap.MADV_DONTDUMP)
+        self.blocks: list[Block] = []  # by address
+        self.free_bytes = CAPACITY
+        self._next = BASE + _GAP
+
+    def close(self) -> None:
+        self._map.madvise(mmap.MADV_REMOVE)  # the map itself stays as long as any array on it
+        os.close(self.descriptor)
+
+    def allocate(self, size: int, memory_type: int = DEVICE_MEMORY) -> Block | None:
+        """Zeroed. Freed addresses come back only after all others, so that a stale pointer is caught."""
+        if not 0 <= size <= self.free_bytes or (address := self._place(size)) is None:
+            return None
+        block = Block(address, np.frombuffer(self._map, np.uint8, size, address - BASE), memory_type)
+        bisect.insort(self.blocks, block, key=lambda one: one.address)
+        self.free_bytes -= size
+        self._next = _after(block)
+        return block
+
+    def free(self, address: int) -> bool:
+        block = self.block_at(address)
+        if block is None or block.address != address:
+            return False
+        self.blocks.remove(block)
+        self.free_bytes += block.data.size
+        self._map.madvise(mmap.MADV_REMOVE, address - BASE, _after(block) - address)
+        return True
+
+    def block_at(self, address: int) -> Block | None:
+        """A pointer just past the end still belongs to its block."""
+        index = bisect.bisect_right(self.blocks, address, key=lambda one: one.address) - 1
+        return self.blocks[index] if index >= 0 and address <= self.blocks[index].end else None
+
+    def _place(self, size: int) -> int | None:
+        limit = BASE + SIZE
+        for start in (self._next, BASE + _GAP):
+            index = bisect.bisect_left(self.blocks, start, key=lambda one: one.address)
+            for following in range(index, len(self.blocks)):
+                if start + size + 2 * _GAP <= self.blocks[following].address:
+                    break
+                start = _after(self.blocks[following])
+            if start + size + 2 * _GAP <= limit:
+                return start
+        return None
+
+
+def _after(block: Block) -> int:
+    return (block.end // _GAP + 2) * _GAP

@@ -1,0 +1,30 @@
+"""What the runtime tells a program about its device, by the names that runtime/device.cpp asks for."""
+
+import dataclasses
+
+from mapo.gpus import WARP_SIZE, Gpu
+from mapo.programs.arena import CAPACITY
+
+_BUS_BITS = 512  # a GPU file has only the bandwidth; the memory clock is chosen to give it
+
+
+def device_facts(gpu: Gpu) -> dict[str, int]:
+    limits = gpu.limits
+    major, minor = divmod(int("".join(filter(str.isdigit, gpu.arch))), 10)
+    return {
+        **{name: value for name, value in dataclasses.asdict(limits).items() if isinstance(value, int)},
+        **{f"block_{axis}": size for axis, size in zip("xyz", limits.block_dims, strict=True)},
+        **{f"grid_{axis}": size for axis, size in zip("xyz", limits.grid_dims, strict=True)},
+        "major": major,
+        "minor": minor,
+        "sms": gpu.sms,
+        "warp_size": WARP_SIZE,
+        "clock_khz": round(gpu.clock_mhz * 1000),
+        "l2": gpu.l2.size,
+        "memory": CAPACITY,
+        "constant_memory": 64 * 1024,
+        "default_shared": 48 * 1024,
+        "bus_bits": _BUS_BITS,
+        "memory_clock_khz": round(gpu.dram.bandwidth_gbs * 1e6 / (2 * _BUS_BITS / 8)),
+        "yes": 1,
+    }

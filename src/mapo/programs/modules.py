@@ -1,0 +1,102 @@
+"""A source file's device code once the program has registered it: its kernels and its variables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from mapo.compiler import Assembled, Compiled, ptx
+from mapo.emulator import Allocation, Outcome, RawDevice, Shape, allocate_variables, decode
+from mapo.emulator.textures import Texture
+from mapo.emulator.variables import source_name, variable_address
+from mapo.errors import Location, UnsupportedError
+from mapo.programs.arena import Arena, Block
+from mapo.programs.building import DeviceImage
+
+
+class LoadedModule:
+    def __init__(self, image: DeviceImage, arena: Arena, arch: str) -> None:
+        self.image, self.arena, self.arch = image, arena, arch
+        self.module = ptx.parse_ptx(image.ptx_text, path=f"{image.source} (PTX)")
+        self.blocks: dict[str, Block] = {}  # by PTX name
+        self.variables: dict[str, Allocation] = {}
+        stored = [one for one in self.module.variables.values() if one.space in ("global", "const")]
+        for number, variable in enumerate(stored):
+            self._place(variable, number)
+        for variable in stored:
+            if variable.initializer or variable.relocations:
+                self.blocks[variable.name].data[:] = self.initial(variable.name).memory
+
+    def initial(self, name: str) -> Allocation:
+        others = {other: placed for other, placed in self.variables.items() if other != name}
+        return allocate_variables(self.module, [self.module.variables[name]], others)[name]
+
+    def _place(self, variable: ptx.Variable, number: int) -> None:
+        name = source_name(variable.name)
+        if not (block := self.arena.allocate(variable.size)):
+            message = f"`{name}` does not fit the device's memory"
+            raise UnsupportedError(message, Location(str(self.image.source)))
+        self.blocks[variable.name] = block
+        self.variables[variable.name] = (
+            Allocation(name, variable_address(variable, number), block.data, "constant")
+            if variable.space == "const"
+            else Allocation(name, block.address, block.data)
+        )
+
+
+@dataclass(eq=False)
+class LoadedKernel:
+    home: LoadedModule
+    entry: str
+    demangled: str  # `void ops::tile<float, 32>(float*)`
+
+    @cached_property
+    def name(self) -> str:
+        """As --kernel takes it."""
+        text, depth, start = self.demangled.replace("(anonymous namespace)::", ""), 0, 0
+        for index, character in enumerate(text):
+            if character == "(" and depth == 0:
+                return text[start:index]
+            depth += (character == "<") - (character == ">")
+            start = index + 1 if character == " " and depth == 0 else start
+        return text
+
+    @property
+    def function(self) -> ptx.Function:
+        return self.home.module.functions[self.entry]
+
+    @property
+    def static_shared_bytes(self) -> int:
+        return sum(one.size for one in self.function.variables.values() if one.space == "shared")
+
+    def split(self, packed: bytes) -> list[bytes]:
+        """The runtime sends the arguments one after another, with no padding."""
+        values, start = [], 0
+        for parameter in self.function.parameters:
+            values.append(packed[start : start + parameter.size])
+            start += parameter.size
+        return values
+
+    def run(self, shape: Shape, arguments: list[bytes], textures: Mapping[int, Texture]) -> Outcome:
+        symbols = decode(self._compiled).symbols
+        laid_out = bytearray(symbols.parameter_bytes)
+        for parameter, value in zip(self.function.parameters, arguments, strict=True):
+            offset = symbols.parameters[parameter.name]
+            laid_out[offset : offset + len(value)] = value
+        variables = self.home.variables
+        taken = {variable.address for variable in variables.values()}
+        allocations = [
+            Allocation(f"allocation at {block.address:#x}", block.address, block.data)
+            for block in self.home.arena.blocks
+            if block.address not in taken
+        ]
+        return RawDevice(
+            self._compiled, shape, bytes(laid_out), allocations, variables, textures=textures
+        ).run()
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        """nvcc's PTX is only run, so it is never assembled."""
+        home, unassembled = self.home, Assembled(b"", self.entry, 0, 0, 0, 0, 0)
+        return Compiled(home.image.ptx_text, self.entry, home.module, home.arch, unassembled)

@@ -1,0 +1,123 @@
+// Copies and fills. They happen at once, also when they are asked for on a stream.
+#include <cstring>
+
+#include "channel.h"
+
+using namespace mapo;
+
+namespace {
+
+// Slices of rows of bytes.
+struct Box {
+    const void* start;
+    size_t pitch, slice_pitch;
+
+    char* row(size_t y, size_t z) const { return (char*)start + y * pitch + z * slice_pitch; }
+
+    bool is_valid(cudaExtent extent, bool must_be_on_device) const {
+        size_t size = row(extent.height - 1, extent.depth - 1) + extent.width - row(0, 0);
+        return start && ask("reaches", {number(start), int64_t(size), must_be_on_device}).values[0];
+    }
+};
+
+bool is_empty(cudaExtent extent) { return !extent.width || !extent.height || !extent.depth; }
+
+template <class Action> cudaError_t for_each_row(cudaExtent extent, Action action) {
+    for (size_t z = 0; z < extent.depth && !fault; ++z)
+        for (size_t y = 0; y < extent.height; ++y) action(y, z);
+    return wait_for_device();
+}
+
+cudaError_t copy(Box to, Box from, cudaExtent extent, cudaMemcpyKind kind) {
+    if (is_empty(extent)) return wait_for_device();
+    if (extent.width > to.pitch || extent.width > from.pitch) return fail(cudaErrorInvalidPitchValue);
+    bool within_device = kind == cudaMemcpyDeviceToDevice;
+    if (!to.is_valid(extent, within_device || kind == cudaMemcpyHostToDevice) ||
+        !from.is_valid(extent, within_device || kind == cudaMemcpyDeviceToHost))
+        return fail(cudaErrorInvalidValue);
+    return for_each_row(extent, [&](size_t y, size_t z) { memmove(to.row(y, z), from.row(y, z), extent.width); });
+}
+
+cudaError_t fill(Box box, int value, cudaExtent extent) {
+    if (is_empty(extent)) return wait_for_device();
+    if (!box.is_valid(extent, true)) return fail(cudaErrorInvalidValue);
+    return for_each_row(extent, [&](size_t y, size_t z) { memset(box.row(y, z), value, extent.width); });
+}
+
+Box box_at(cudaPitchedPtr memory, cudaPos position = {}) {
+    Box box = {memory.ptr, memory.pitch, memory.pitch * memory.ysize};
+    box.start = box.row(position.y, position.z) + position.x;
+    return box;
+}
+
+}  // namespace
+
+cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind kind) {
+    return copy({to, size}, {from, size}, {size, 1, 1}, kind);
+}
+
+cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
+                         size_t height, cudaMemcpyKind kind) {
+    return copy({to, to_pitch}, {from, from_pitch}, {width, height, 1}, kind);
+}
+
+cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* given) {
+    cudaMemcpy3DParms what = without_arrays(*given);
+    return copy(box_at(what.dstPtr, what.dstPos), box_at(what.srcPtr, what.srcPos), what.extent, what.kind);
+}
+
+cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t size, size_t offset,
+                               cudaMemcpyKind kind) {
+    void* start;
+    cudaError_t error = cudaGetSymbolAddress(&start, symbol);
+    return error ? error : cudaMemcpy(static_cast<char*>(start) + offset, from, size, kind);
+}
+
+cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t size, size_t offset, cudaMemcpyKind kind) {
+    void* start;
+    cudaError_t error = cudaGetSymbolAddress(&start, symbol);
+    return error ? error : cudaMemcpy(to, static_cast<char*>(start) + offset, size, kind);
+}
+
+cudaError_t cudaMemset(void* start, int value, size_t size) { return fill({start}, value, {size, 1, 1}); }
+
+cudaError_t cudaMemset2D(void* start, size_t pitch, int value, size_t width, size_t height) {
+    return fill({start, pitch}, value, {width, height, 1});
+}
+
+cudaError_t cudaMemset3D(cudaPitchedPtr memory, int value, cudaExtent extent) {
+    return fill(box_at(memory), value, extent);
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyKind kind, cudaStream_t) {
+    return cudaMemcpy(to, from, size, kind);
+}
+
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
+                              size_t height, cudaMemcpyKind kind, cudaStream_t) {
+    return cudaMemcpy2D(to, to_pitch, from, from_pitch, width, height, kind);
+}
+
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* what, cudaStream_t) { return cudaMemcpy3D(what); }
+
+cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t size, size_t offset,
+                                    cudaMemcpyKind kind, cudaStream_t) {
+    return cudaMemcpyToSymbol(symbol, from, size, offset, kind);
+}
+
+cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t size, size_t offset,
+                                      cudaMemcpyKind kind, cudaStream_t) {
+    return cudaMemcpyFromSymbol(to, symbol, size, offset, kind);
+}
+
+cudaError_t cudaMemsetAsync(void* start, int value, size_t size, cudaStream_t) {
+    return cudaMemset(start, value, size);
+}
+
+cudaError_t cudaMemset2DAsync(void* start, size_t pitch, int value, size_t width, size_t height, cudaStream_t) {
+    return cudaMemset2D(start, pitch, value, width, height);
+}
+
+cudaError_t cudaMemset3DAsync(cudaPitchedPtr memory, int value, cudaExtent extent, cudaStream_t) {
+    return cudaMemset3D(memory, value, extent);
+}

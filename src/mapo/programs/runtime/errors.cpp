@@ -1,0 +1,48 @@
+#include "channel.h"
+
+namespace {
+
+thread_local cudaError_t last_error;
+
+struct Description {
+    cudaError_t error;
+    const char *name, *text;
+};
+
+#define ERROR(error, text) {error, #error, text}
+const Description descriptions[] = {
+    ERROR(cudaSuccess, "no error"),
+    ERROR(cudaErrorInvalidValue, "invalid argument"),
+    ERROR(cudaErrorMemoryAllocation, "out of memory"),
+    ERROR(cudaErrorInvalidConfiguration, "invalid configuration argument"),
+    ERROR(cudaErrorInvalidPitchValue, "invalid pitch argument"),
+    ERROR(cudaErrorInvalidSymbol, "invalid device symbol"),
+    ERROR(cudaErrorInvalidDeviceFunction, "invalid device function"),
+    ERROR(cudaErrorInvalidDevice, "invalid device ordinal"),
+    ERROR(cudaErrorInvalidResourceHandle, "invalid resource handle"),
+    ERROR(cudaErrorIllegalAddress, "an illegal memory access was encountered"),
+    ERROR(cudaErrorMisalignedAddress, "misaligned address"),
+    ERROR(cudaErrorAssert, "device-side assert triggered"),
+    ERROR(cudaErrorLaunchFailure, "unspecified launch failure"),
+};
+
+Description describe(cudaError_t error) {
+    for (const Description& description : descriptions)
+        if (description.error == error) return description;
+    return ERROR(cudaErrorUnknown, "unknown error");
+}
+
+}  // namespace
+
+cudaError_t mapo::fault;
+cudaError_t mapo::fail(cudaError_t error) { return last_error = error; }
+
+const char* cudaGetErrorName(cudaError_t error) { return describe(error).name; }
+const char* cudaGetErrorString(cudaError_t error) { return describe(error).text; }
+cudaError_t cudaPeekAtLastError() { return mapo::fault ? mapo::fault : last_error; }
+
+cudaError_t cudaGetLastError() {
+    cudaError_t error = cudaPeekAtLastError();
+    last_error = cudaSuccess;
+    return error;
+}

@@ -1,0 +1,124 @@
+// Allocation. Every kind lies in memory that this process shares with Mapo, so the host can reach it all.
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "channel.h"
+
+using namespace mapo;
+
+namespace {
+
+const size_t PITCH_ALIGNMENT = 512;
+
+cudaError_t allocate(void** pointer, size_t size, cudaMemoryType type) {
+    if (!pointer) return fail(cudaErrorInvalidValue);
+    *pointer = size ? reinterpret_cast<void*>(ask("allocate", {int64_t(size), type}).values[0]) : nullptr;
+    return *pointer || !size ? cudaSuccess : fail(cudaErrorMemoryAllocation);
+}
+
+struct Registration {
+    size_t size;
+    char* copy;  // null until the program asks for a device pointer
+};
+
+std::recursive_mutex registrations_lock;
+
+std::map<char*, Registration>& registrations() {
+    static auto* all = new std::map<char*, Registration>;  // never freed: destructors may still launch
+    return *all;
+}
+
+std::pair<char* const, Registration>* registration_around(const void* pointer) {
+    for (auto& one : registrations())
+        if (one.first <= pointer && pointer < one.first + one.second.size) return &one;
+    return nullptr;
+}
+
+}  // namespace
+
+void mapo::copy_mapped_memory(bool to_device) {
+    std::lock_guard<std::recursive_mutex> lock(registrations_lock);
+    for (auto& [host, registration] : registrations())
+        if (char* copy = registration.copy) memcpy(to_device ? copy : host, to_device ? host : copy, registration.size);
+}
+
+cudaError_t cudaMalloc(void** pointer, size_t size) { return allocate(pointer, size, cudaMemoryTypeDevice); }
+cudaError_t cudaMallocAsync(void** pointer, size_t size, cudaStream_t) { return cudaMalloc(pointer, size); }
+cudaError_t cudaMallocHost(void** pointer, size_t size) { return allocate(pointer, size, cudaMemoryTypeHost); }
+cudaError_t cudaHostAlloc(void** pointer, size_t size, unsigned) { return cudaMallocHost(pointer, size); }
+
+cudaError_t cudaMallocManaged(void** pointer, size_t size, unsigned) {
+    return allocate(pointer, size, cudaMemoryTypeManaged);
+}
+
+cudaError_t cudaMallocPitch(void** pointer, size_t* pitch, size_t width, size_t height) {
+    *pitch = (width + PITCH_ALIGNMENT - 1) / PITCH_ALIGNMENT * PITCH_ALIGNMENT;
+    return cudaMalloc(pointer, *pitch * height);
+}
+
+cudaError_t cudaMalloc3D(cudaPitchedPtr* result, cudaExtent extent) {
+    result->xsize = extent.width, result->ysize = extent.height;
+    return cudaMallocPitch(&result->ptr, &result->pitch, extent.width, extent.height * extent.depth);
+}
+
+cudaError_t cudaFree(void* pointer) {
+    return !pointer || ask("free", {number(pointer)}).values[0] ? wait_for_device() : fail(cudaErrorInvalidValue);
+}
+
+cudaError_t cudaFreeAsync(void* pointer, cudaStream_t) { return cudaFree(pointer); }
+cudaError_t cudaFreeHost(void* pointer) { return cudaFree(pointer); }
+
+cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
+    *free_bytes = fact("free_memory"), *total_bytes = fact("memory");
+    return cudaSuccess;
+}
+
+cudaError_t cudaHostRegister(void* pointer, size_t size, unsigned) {
+    std::lock_guard<std::recursive_mutex> lock(registrations_lock);
+    registrations()[static_cast<char*>(pointer)] = {size, nullptr};
+    return cudaSuccess;
+}
+
+cudaError_t cudaHostUnregister(void* pointer) {
+    std::lock_guard<std::recursive_mutex> lock(registrations_lock);
+    auto* found = registration_around(pointer);
+    if (!found) return fail(cudaErrorInvalidValue);
+    cudaFree(found->second.copy);
+    registrations().erase(static_cast<char*>(found->first));
+    return cudaSuccess;
+}
+
+cudaError_t cudaHostGetDevicePointer(void** device, void* host, unsigned) {
+    std::lock_guard<std::recursive_mutex> lock(registrations_lock);
+    auto* found = registration_around(host);
+    if (!found) {
+        *device = host;
+        return ask("locate", {number(host)}).values[0] ? cudaSuccess : fail(cudaErrorInvalidValue);
+    }
+    auto& [start, registration] = *found;
+    if (!registration.copy)
+        if (cudaError_t error = cudaMallocHost(reinterpret_cast<void**>(&registration.copy), registration.size))
+            return error;
+    *device = registration.copy + (static_cast<char*>(host) - start);
+    return cudaSuccess;
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
+    *attributes = {};
+    attributes->type = cudaMemoryType(ask("locate", {number(pointer)}).values[0]);
+    if (attributes->type != cudaMemoryTypeUnregistered) attributes->devicePointer = const_cast<void*>(pointer);
+    if (attributes->type != cudaMemoryTypeDevice) attributes->hostPointer = const_cast<void*>(pointer);
+    return cudaSuccess;
+}
+
+cudaError_t cudaGetSymbolAddress(void** address, const void* symbol) {
+    *address = reinterpret_cast<void*>(ask("symbol", {number(symbol)}).values[0]);
+    return *address ? cudaSuccess : fail(cudaErrorInvalidSymbol);
+}
+
+cudaError_t cudaGetSymbolSize(size_t* size, const void* symbol) {
+    Reply variable = ask("symbol", {number(symbol)});
+    *size = variable.values[1];
+    return variable.values[0] ? cudaSuccess : fail(cudaErrorInvalidSymbol);
+}

@@ -1,0 +1,119 @@
+"""A program's launch as a Kernel that stands alone: its source, real arguments and copies of its data."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapo.compiler import compile_kernel
+from mapo.errors import InputError, UnsupportedError
+from mapo.kernel import (
+    Alias,
+    Argument,
+    Data,
+    Kernel,
+    LaunchOptions,
+    Scalar,
+    is_address,
+    list_kernels,
+    read_kernel,
+    scalar_fields,
+)
+from mapo.programs.arena import Arena
+from mapo.programs.modules import LoadedKernel, LoadedModule
+from mapo.programs.service import Request
+
+_ALIGNMENT = 256
+
+
+def read_source(loaded: LoadedKernel, options: LaunchOptions) -> Kernel:
+    path = loaded.home.image.source
+
+    def read(name: str) -> Kernel:
+        return read_kernel(path, LaunchOptions(kernel=name).overriding(options))
+
+    try:
+        return read(loaded.name)
+    except InputError:
+        for name in list_kernels(path, options):
+            if name.startswith(f"{loaded.name}(") and compile_kernel(read(name)).entry == loaded.entry:
+                return read(name)
+        raise
+
+
+def snapshot(kernel: Kernel, request: Request) -> Kernel:
+    """To be taken before the launch runs."""
+    sizes = [8 if one.is_pointer else one.dtype.itemsize for one in kernel.parameters]
+    if sizes != [len(value) for value in request.arguments]:
+        raise UnsupportedError("nvcc and libclang disagree on the parameters' sizes", kernel.location)
+    if any(
+        handle.to_bytes(8, "little") in value for handle in request.textures for value in request.arguments
+    ):
+        raise UnsupportedError("it reads a texture, which the model does not cover", kernel.location)
+    args: dict[str, Argument] = {}
+    addresses = {}
+    for parameter, value in zip(kernel.parameters, request.arguments, strict=True):
+        if not parameter.is_pointer:
+            args[parameter.name] = _scalar(np.frombuffer(value, parameter.dtype))
+        for name, _, offset in scalar_fields(
+            parameter.name, np.dtype("u8") if parameter.is_pointer else parameter.dtype
+        ):
+            if name in kernel.pointers:
+                addresses[name] = int.from_bytes(value[offset : offset + 8], "little")
+    args.update(_variables(kernel, request.kernel.home))
+    args.update(_buffers(kernel, addresses, request.kernel.home.arena))
+    grid, block, shared_bytes = request.shape
+    shapes = LaunchOptions(grid=_texts(grid), block=_texts(block), shared=str(shared_bytes), args=args)
+    return kernel.with_options(shapes)
+
+
+def _texts(shape: tuple[int, ...]) -> tuple[str, ...]:
+    used = max((index for index, extent in enumerate(shape) if extent != 1), default=0)
+    return tuple(map(str, shape[: used + 1]))
+
+
+def _scalar(value: NDArray[Any]) -> Argument:
+    """Numbers become text, so that the verifier may vary them and a comment line can hold them."""
+    if value.dtype.kind in "iub" and not value.dtype.metadata:
+        return Scalar(str(int(value[0])))
+    if value.dtype.kind == "f" and math.isfinite(value[0]) and (value[0] or not np.signbit(value[0])):
+        return Scalar(str(value[0]))
+    return Data(array=value)
+
+
+def _variables(kernel: Kernel, home: LoadedModule) -> Iterator[tuple[str, Argument]]:
+    for variable in kernel.variables:
+        if block := home.blocks.get(variable.symbol) or home.blocks.get(variable.name):
+            symbol = variable.symbol if variable.symbol in home.blocks else variable.name
+            if not variable.is_initialized or not np.array_equal(block.data, home.initial(symbol).memory):
+                yield variable.name, _copy(kernel, variable.name, block.data, variable.dtype, 0)
+
+
+def _buffers(kernel: Kernel, addresses: dict[str, int], arena: Arena) -> Iterator[tuple[str, Argument]]:
+    """A buffer runs from its pointer to the next one in the same allocation, or to the end."""
+    owners: dict[int, str] = {}
+    for name, address in addresses.items():
+        block = arena.block_at(address)
+        if not address:
+            yield name, Alias("null")
+        elif owners.setdefault(address, name) != name:
+            yield name, Alias(owners[address])
+        else:
+            dtype = kernel.pointers[name]
+            end = min(
+                [block.end if block else address, *(one for one in addresses.values() if one > address)]
+            )
+            content = (
+                block.data[address - block.address : end - block.address] if block else np.zeros(0, np.uint8)
+            )
+            yield name, _copy(kernel, name, content, dtype, address % _ALIGNMENT // dtype.itemsize)
+
+
+def _copy(kernel: Kernel, name: str, content: NDArray[np.uint8], dtype: np.dtype[Any], offset: int) -> Data:
+    whole = content[: content.size - content.size % dtype.itemsize].copy()
+    rows = whole.reshape(-1, dtype.itemsize)
+    if any(is_address(member) and rows[:, at : at + 8].any() for _, member, at in scalar_fields("", dtype)):
+        raise UnsupportedError(f"`{name}` holds pointers, which a capture cannot follow", kernel.location)
+    return Data(array=whole.view(dtype), offset=offset)
