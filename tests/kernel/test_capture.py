@@ -6,7 +6,7 @@ import pytest
 
 from mapo.errors import InputError, UnsupportedError
 from mapo.kernel import Data, LaunchOptions, Scalar, read_kernel, resolve_launch
-from mapo.kernel.capture import write_capture
+from mapo.kernel.capture import with_made_up_data, write_capture
 
 SOURCE = """#include <cell.h>
 // mapo: --grid ceil(n/2) --block 2 --arg n=3 --arg bias=null
@@ -36,6 +36,11 @@ def test_a_capture_moves_with_its_project_and_yields_to_options(capture):
     assert launch.buffers["cells"].data.tobytes() == CELL_BYTES
     assert (launch.buffers["x"].data.tolist(), launch.buffers["x"].offset) == ([1, 2, 3], 5)
     assert launch.buffers["bias"].is_null
+
+
+def test_made_up_data_replaces_all_that_was_captured_and_then_only_floats(capture):
+    variants = [resolve_launch(one).buffers for one in with_made_up_data(read_kernel(capture))]
+    assert [[name for name in one if one[name].data is not None] for one in variants] == [[], ["cells"]]
 
 
 def test_a_newer_version_is_refused(capture):

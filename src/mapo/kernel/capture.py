@@ -17,8 +17,8 @@ from mapo.atomic_write import open_atomically
 from mapo.errors import InputError, Location, UnsupportedError
 from mapo.kernel.definition import Kernel
 from mapo.kernel.option_text import format_options, parse_options, split_words
-from mapo.kernel.options import Data, LaunchOptions
-from mapo.kernel.values import RAW_BYTES
+from mapo.kernel.options import Buffer, Data, LaunchOptions
+from mapo.kernel.values import RAW_BYTES, is_floating, scalar_fields
 
 SUFFIX = ".capture"
 VERSION = 1
@@ -63,6 +63,25 @@ def read_capture(path: Path) -> tuple[Path, LaunchOptions]:
         raise InputError(f"this is not a whole capture: {error}", location) from error
 
 
+def with_made_up_data(kernel: Kernel) -> list[Kernel]:
+    """Variants of a captured launch to verify on as well, until the original runs on one; else none.
+
+    One run's data may be all zeros, or symmetric, and has one size. Made-up indices may make the original
+    fault, so the second variant keeps the integers.
+    """
+    args = kernel.options.args
+    captured = [
+        name for name in kernel.pointers if isinstance(one := args.get(name), Data) and one.is_captured
+    ]
+    floating = [
+        name
+        for name in captured
+        if all(is_floating(dtype) for _, dtype, _ in scalar_fields(name, kernel.pointers[name]))
+    ]
+    choices = dict.fromkeys(tuple(names) for names in (captured, floating) if names)
+    return [kernel.with_options(LaunchOptions(args=dict.fromkeys(names, Buffer()))) for names in choices]
+
+
 def _options(path: Path, archive: zipfile.ZipFile, description: dict[str, Any]) -> LaunchOptions:
     location = Location(str(path))
     words = [word for line in description["options"] for word in split_words(line, location)]
@@ -70,7 +89,9 @@ def _options(path: Path, archive: zipfile.ZipFile, description: dict[str, Any]) 
     arrays = {}
     for name, offset in description["offsets"].items():
         with archive.open(f"{name}.npy") as member:
-            arrays[name] = Data(array=np.lib.format.read_array(member), offset=int(offset) % 256)
+            arrays[name] = Data(
+                array=np.lib.format.read_array(member), is_captured=True, offset=int(offset) % 256
+            )
     include_dirs = tuple(_beside(path, folder) for folder in description["include_dirs"])
     return LaunchOptions(args=arrays, include_dirs=include_dirs).overriding(options)
 

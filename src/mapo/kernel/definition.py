@@ -50,6 +50,17 @@ class DeviceCode:
 
 
 @dataclass(frozen=True)
+class CFunction:
+    """The sequential function that a kernel of one thread stands for."""
+
+    source: SourceFile  # the C file as it is
+    for_lifting: SourceFile  # as C++ for the device, with the parameters as they were written
+    parameters: tuple[str, ...]  # their declarations, with arrays as flat pointers
+    above: str  # what the function needs of the file before it, as CUDA
+    below: str
+
+
+@dataclass(frozen=True)
 class Kernel:
     source: SourceFile
     name: str  # as spelled in C++: qualified, with template arguments
@@ -65,6 +76,7 @@ class Kernel:
     libraries: tuple[str, ...] = ()  # those of NVIDIA's headers that it needs
     missing_header_hint: str = ""  # to follow a message about a name that is not declared
     parse_error: str | None = None  # libclang's first in the device code; NVRTC has the last word
+    c_function: CFunction | None = None
 
     def __post_init__(self) -> None:
         pointers = self.pointers
@@ -98,6 +110,7 @@ class Kernel:
         old, new = self.options, overrides.overriding(self.options)
         if new.parses_like(old) and new.kernel == old.kernel:
             return dataclasses.replace(self, options=new)
-        from mapo.kernel.reading import read  # loads libclang, which most callers do not need
+        from mapo.kernel.loading import read_kernel_text
 
-        return read(self.source, dataclasses.replace(new, kernel=new.kernel or self.name))
+        source = self.c_function.source if self.c_function else self.source
+        return read_kernel_text(source, dataclasses.replace(new, kernel=new.kernel or self.name))

@@ -16,8 +16,10 @@ def read_kernel(path: Path, options: LaunchOptions = NO_OPTIONS) -> Kernel:
 def read_kernel_text(source: SourceFile, options: LaunchOptions = NO_OPTIONS) -> Kernel:
     """The text need not be on disk; its includes are found from its path."""
     from mapo.kernel.reading import read
+    from mapo.kernel.sequential import read_function
 
-    return read(source, options)
+    is_sequential = source.path.suffix == ".c" and "__global__" not in source.text
+    return read_function(source, options) if is_sequential else read(source, options)
 
 
 def list_kernels(path: Path, options: LaunchOptions = NO_OPTIONS) -> tuple[str, ...]:

@@ -187,6 +187,7 @@ def _clock(text: str, _: _Paths) -> LaunchOptions:
 
 _PARSERS: Mapping[str, Callable[[str, _Paths], LaunchOptions]] = {
     "--kernel": _kernel,
+    "--function": _kernel,
     "--grid": lambda text, _: LaunchOptions(grid=_dimensions(text)),
     "--block": lambda text, _: LaunchOptions(block=_dimensions(text)),
     "--shared": lambda text, _: LaunchOptions(shared=_expression(text)),

@@ -31,6 +31,7 @@ class Data:
 
     path: Path | None = None
     array: NDArray[Any] | None = None
+    is_captured: bool = False  # one run's data, where the user's own may be all that the kernel is meant for
     offset: int = 0  # a captured pointer lay this many elements past a 256-byte boundary
 
     def __eq__(self, other: object) -> bool:

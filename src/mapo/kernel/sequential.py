@@ -123,7 +123,12 @@ def _surroundings(unit: Unit, declarations: list[Declaration], function: Declara
 
 def _is_referenced(variable: Declaration, declarations: list[Declaration], needed: set[str]) -> bool:
     """A parameter often has the name of the global that `main` passes for it."""
-    cursors = (cursor for one in declarations if one.body and one.name in needed for cursor in one.cursor.walk_preorder())
+    cursors = (
+        cursor
+        for one in declarations
+        if one.body and one.name in needed
+        for cursor in one.cursor.walk_preorder()
+    )
     uses = (cursor.referenced for cursor in cursors if cursor.kind == CursorKind.DECL_REF_EXPR)
     return any(use is not None and use.canonical == variable.cursor.canonical for use in uses)
 
@@ -178,7 +183,7 @@ def _bracketed(text: str) -> Iterator[str]:
 
 def _as_kernel(function: Declaration, parameters: list[_Parameter]) -> dict[Span, str]:
     assert function.body
-    listed = ", ".join(one.written if one.extents and not one.varies and "[]" in one.written else one.in_kernel for one in parameters)
+    listed = ", ".join(one.written if one.extents and not one.varies else one.flat for one in parameters)
     views = [parameter for parameter in parameters if parameter.varies]
     head = f"__global__ void {function.name}({listed}) "
     if not views:
@@ -189,7 +194,9 @@ def _as_kernel(function: Declaration, parameters: list[_Parameter]) -> dict[Span
     return {function.head: f"{_ROWS}{head}{{ {copies} {{ {declared} ", (end, end): " } }"}
 
 
-def _edited(content: bytes, edits: Mapping[Span, str], within: Span | None = None, *, keep_lines: bool = True) -> str:
+def _edited(
+    content: bytes, edits: Mapping[Span, str], within: Span | None = None, *, keep_lines: bool = True
+) -> str:
     position, last = within or (0, len(content))
     parts = []
     for (start, end), replacement in sorted(edits.items()):
