@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support.command_line import cli as cli
+from support.stand_in import StandIn
+
 # Apart from the user's own cache, but kept between runs: building the native code takes seconds.
 os.environ.setdefault("MAPO_CACHE_DIR", str(Path(tempfile.gettempdir(), f"mapo-tests-{os.getuid()}")))
 
@@ -30,3 +33,9 @@ def write(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def stand_in(monkeypatch, tmp_path):
+    """Gives the processes that the test starts a GPU, which the emulator plays."""
+    return StandIn(monkeypatch, tmp_path)

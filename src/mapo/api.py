@@ -66,6 +66,8 @@ def analyze(
     """Counts for each line, the predicted time, and findings ranked by the time that they cost."""
     from mapo.analysis import analyze_kernel
 
+    if kernel.c_function:
+        raise InputError("this is sequential C; `mapo optimize` makes kernels of it to analyse", kernel.location)
     return analyze_kernel(kernel, exact=exact, cache_model=cache_model)
 
 

@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 
 def answer(as_json: bool, document: Mapping[str, Any], report: RenderableType, *, ok: bool = True) -> None:
     from mapo.report.documents import to_json
-    from mapo.report.terminal import console
+    from mapo.report.terminal import show
 
     if as_json:
         print(to_json(document))
     else:
-        console().print(report, crop=False)
+        show(report)
     if not ok:
         raise typer.Exit(1)
 

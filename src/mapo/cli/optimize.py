@@ -27,6 +27,9 @@ def optimize(
     budget: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Time for the search.  [default: 50]")
     ] = None,
+    measure: Annotated[
+        bool, typer.Option("--measure", help="Time the best few on this machine's GPU, and keep the winner.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Search for a faster kernel, verify it and write it."""
@@ -44,6 +47,7 @@ def optimize(
             keep_order=keep_order,
             keep_launch=keep_launch,
             budget=budget,
+            measure=measure,
             progress=progress,
         )
     report = optimization_report(kernel, result, output)

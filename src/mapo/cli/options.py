@@ -21,6 +21,7 @@ Json = Annotated[bool, typer.Option("--json", help="Write one JSON document to s
 
 _LAUNCH_OPTIONS = (
     ("--kernel", "NAME", "Which kernel, where the file has several: 'ops::tile<float, 32>'."),
+    ("--function", "NAME", "Which function, where a C file has several."),
     ("--grid", "X[,Y[,Z]]", "Blocks, as expressions over the arguments: 'ceil(n/256)'."),
     ("--block", "X[,Y[,Z]]", "Threads in a block."),
     ("--shared", "BYTES", "Dynamic shared memory of a block."),

@@ -9,10 +9,13 @@ from rich.table import Table
 from rich.text import Text
 
 from mapo.analysis import Analysis
+from mapo.hardware import Contest
 from mapo.kernel import Kernel
+from mapo.model.timing import LIMITERS
 from mapo.report.analysis import analysis_document, launch_text
 from mapo.report.documents import document
 from mapo.report.listing import diff
+from mapo.report.measurements import measured_fields, measured_table, problems
 from mapo.report.terminal import bullets, count, duration, heading, indented, plain, table
 from mapo.report.verdict import verdict_document, verdict_report
 from mapo.search import Optimization
@@ -37,6 +40,7 @@ def optimization_document(result: Optimization) -> dict[str, Any]:
         rejections=result.rejections,
         notes=result.notes,
         candidates=result.candidates,
+        measured=result.contest and _contest_fields(result.contest),
     )
 
 
@@ -48,21 +52,41 @@ def optimization_report(original: Kernel, result: Optimization, output: Path | N
     return Group(*(_changed(original, result, output) if result.changed else _unchanged(result, output)))
 
 
+def _contest_fields(contest: Contest) -> dict[str, Any]:
+    return {
+        "device": contest.device,
+        "speedup": contest.speedup,
+        "original": measured_fields(contest.original),
+        "candidates": [measured_fields(row) for row in contest.candidates],
+        "winner": contest.winner,
+    }
+
+
+def _contest(contest: Contest | None) -> Iterator[RenderableType]:
+    if contest:
+        rows = [contest.original, *contest.candidates]
+        yield heading(f"Measured on {contest.device}")
+        yield measured_table(rows)
+        yield bullets(list(problems(rows)))
+
+
 def _unchanged(result: Optimization, output: Path | None) -> Iterator[RenderableType]:
     before = result.before
     yield plain(
         f"{before.kernel} is unchanged: predicted at {duration(before.time_us)} on {before.gpu}, limited by"
-        f" {before.limiter}; its roofline floor is {duration(before.floor_us)}.",
+        f" {LIMITERS[before.limiter]}; its roofline floor is {duration(before.floor_us)}.",
         "bold",
     )
     advice = [f"Line {finding.line}: {finding.message} {finding.fix}" for finding in before.findings]
     yield bullets([*result.notes, *advice])
+    yield from _contest(result.contest)
     if output:
         yield plain(f"Wrote {output}, a copy of the input.")
 
 
 def _changed(original: Kernel, result: Optimization, output: Path | None) -> Iterator[RenderableType]:
-    yield diff(original.source, result.source, str(output or original.source.path))
+    source = original.c_function.source if original.c_function else original.source
+    yield diff(source, result.source, str(output or original.source.path))
     yield heading("Recipe, with the predicted time after each step")
     yield indented(_steps(result))
     if result.runners_up:
@@ -74,10 +98,14 @@ def _changed(original: Kernel, result: Optimization, output: Path | None) -> Ite
             yield bullets(items)
     yield heading(f"Before and after, on {result.before.gpu}")
     yield indented(_comparison(result.before, result.after))
+    yield from _contest(result.contest)
     if result.verdict:
         yield Text.assemble(("\nVerified: ", "bold green"), plain(result.verdict.reason))
     saved = f"Wrote {output}" if output else "Not saved; give -o to save it"
-    yield Text.assemble((f"Predicted speed-up: {result.speedup:.2f}x. ", "bold green"), plain(saved))
+    measured = f"; measured: {result.contest.speedup:.2f}x" if result.contest else ""
+    yield Text.assemble(
+        (f"Predicted speed-up: {result.speedup:.2f}x{measured}. ", "bold green"), plain(saved)
+    )
 
 
 def _steps(result: Optimization) -> Table:
@@ -107,5 +135,5 @@ def _comparison(before: Analysis, after: Analysis) -> Table:
         if any(totals):
             rows.add_row(title, *map(count, totals))
     rows.add_row("Predicted time", duration(before.time_us), duration(after.time_us))
-    rows.add_row("Limited by", before.limiter, after.limiter)
+    rows.add_row("Limited by", LIMITERS[before.limiter], LIMITERS[after.limiter])
     return rows

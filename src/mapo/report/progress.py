@@ -1,16 +1,18 @@
 """Progress of a long command, on standard error."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as Bar
 
+from mapo.progress import Progress
 from mapo.report.terminal import console, printable
 
 
 @contextlib.contextmanager
-def progress_bar() -> Iterator[Callable[[str, float], None]]:
-    """Gives a function that takes what is going on and the share done. A log gets a line for each stage."""
+def progress_bar() -> Iterator[Progress]:
+    """A bar in a terminal; in a log, a line for each stage."""
     stderr = console(stderr=True)
     columns = (
         SpinnerColumn(),
@@ -19,7 +21,7 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
         TextColumn("{task.description}", markup=False),
     )
     stages: set[str] = set()
-    with Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal) as bar:
+    with Bar(*columns, console=stderr, transient=True, disable=not stderr.is_terminal) as bar:
         task = bar.add_task("", total=1)
 
         def show(activity: str, share_done: float) -> None:

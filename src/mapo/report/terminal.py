@@ -19,6 +19,14 @@ def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
+def show(report: RenderableType) -> None:
+    """Without the spaces that Rich pads lines with, which get in the way of copying and of logs."""
+    stdout = console()
+    with stdout.capture() as capture:
+        stdout.print(report, crop=False)
+    print("\n".join(line.rstrip() for line in capture.get().splitlines()))
+
+
 def printable(text: str) -> str:
     """Without escape sequences that a terminal would obey, and bytes that are not UTF-8."""
     return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n").replace("\ufeff", ""))

@@ -1,19 +1,17 @@
 """The state of one search: the candidates so far, their verdicts, and what was rejected and why."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent import futures
 from time import monotonic
 from typing import Any
 
 from mapo.analysis import Analysis, analyze_kernel
 from mapo.kernel import Kernel
+from mapo.progress import Progress
 from mapo.search.candidates import Candidate, Proposal, build_candidate
 from mapo.search.results import Rejection
 from mapo.search.workers import Workers, describe_failure
 from mapo.verifier import Verdict, require_sound, verify_kernels
-
-Progress = Callable[[str, float], None]
-"""Takes what is going on, and the share of the work that is done."""
 
 TIE = 1.02  # the model cannot tell times this close apart
 

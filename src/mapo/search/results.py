@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from mapo.analysis import Analysis
+from mapo.hardware import Contest
 from mapo.kernel import Kernel, SourceFile
 from mapo.verifier import Verdict
 
@@ -46,6 +47,7 @@ class Optimization:
     rejections: tuple[Rejection, ...] = ()
     notes: tuple[str, ...] = ()
     candidates: int = 0
+    contest: Contest | None = None  # the measured times, where the GPU had the last word
 
     @property
     def speedup(self) -> float:

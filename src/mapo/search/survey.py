@@ -10,8 +10,8 @@ from typing import Any, Generic
 from mapo.emulator import Check, Fault, KernelFaultError
 from mapo.errors import InputError, Location, UnsupportedError
 from mapo.kernel import Kernel, LaunchOptions, list_kernels, read_kernel
+from mapo.progress import Progress
 from mapo.search.pair import arguments_for
-from mapo.search.ranking import Progress
 from mapo.search.workers import Result, describe_failure, local_workers
 
 SECONDS_A_KERNEL = 300
