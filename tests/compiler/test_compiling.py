@@ -94,7 +94,9 @@ def test_errors_name_the_users_file_and_line(text, line, message):
 
 def test_cooperative_groups_get_their_whole_header_where_they_need_it():
     text = """#include <cooperative_groups.h>
-    __global__ void k(int* a) { cuda::atomic_ref<int>(*a) += cooperative_groups::this_thread_block().size(); }"""
+    __global__ void k(int* a) {
+        cuda::atomic_ref<int>(*a) += cooperative_groups::this_thread_block().size();
+    }"""
     assert "atom." in compile_program(Program(text, "k")).ptx_text
 
 

@@ -46,7 +46,8 @@ def module_with(body, before=""):
         ("()", ptx.Arguments(())),
         ("%r1|%p1", ptx.Pair(R1, P1)),
         ("!%p1", ptx.Negated(P1)),
-        ("[%rd1, {%r1}]", ptx.Opaque("[%rd1, {%r1}]")),
+        ("[%rd1, {%r1}]", ptx.Vector((RD1, R1))),
+        ("%r1.b0", ptx.Opaque("%r1.b0")),
     ],
 )
 def test_operands_are_typed(text, expected):

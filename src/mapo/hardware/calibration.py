@@ -20,9 +20,9 @@ def calibrated_gpu(measurements: Measurements) -> Gpu:
     device = measurements.device
     if measurements.calibration is None:
         raise UndecidedError(" ".join(measurements.notes) or "these results hold no calibration")
-    base = known_gpu(device) or _nearest_gpu(device)
     title = "".join(filter(str.isprintable, device["name"]))
     try:
+        base = known_gpu(device) or _nearest_gpu(device)
         figures = _figures(measurements.calibration, device, base)
     except (KeyError, IndexError, TypeError, ValueError, ZeroDivisionError) as error:
         raise InputError(f"the calibration's results are damaged: {error!r}") from error
@@ -66,5 +66,5 @@ def _l1_size(curve: Sequence[Sequence[float]], device: DeviceFacts, base: Gpu) -
     """The largest ring that still hits, plus what the smallest carve-out took."""
     misses = [size for size, latency in curve if latency > _STILL_HITTING * curve[0][1]]
     fits = max(size for size, _ in curve if size < min(misses, default=math.inf))
-    least = max(fits + min(base.l1.carveouts), device["shared_per_sm"])
+    least: float = max(fits + min(base.l1.carveouts), device["shared_per_sm"])
     return math.ceil(least / _L1_UNIT_BYTES) * _L1_UNIT_BYTES

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from mapo.errors import UndecidedError
 from mapo.hardware.bundle import JOB_SECONDS, Bundle
-from mapo.hardware.local import Progress, local_device, run_here
+from mapo.hardware.local import local_device, run_here
 from mapo.hardware.results import Measured, Measurements
 from mapo.kernel import Kernel
+from mapo.progress import Progress
 
 _LEAST_GAIN = 1.03  # clocks drift by about this much between two measurements
 

@@ -12,8 +12,7 @@ from mapo.errors import UnsupportedError
 from mapo.hardware.bundle import Bundle, write_runner
 from mapo.hardware.results import Measurements, load_results
 from mapo.hardware.runner.formats import DeviceFacts
-
-Progress = Callable[[str, float], None]
+from mapo.progress import Progress
 
 _ADVICE = (
     "To measure on another machine, prepare a bundle here: `mapo measure FILE --bundle DIR`,"

@@ -8,11 +8,12 @@ from mapo.errors import InputError
 from mapo.gpus import Gpu, format_gpu, load_gpu
 from mapo.hardware.bundle import JOB_SECONDS, Bundle, require_unused
 from mapo.hardware.calibration import calibrated_gpu
-from mapo.hardware.local import Progress, local_device, run_here
+from mapo.hardware.local import local_device, run_here
 from mapo.hardware.results import Measurements, load_results
 from mapo.hardware.runner.formats import RESULTS_NAME
 from mapo.hardware.table import write_table
 from mapo.kernel import Kernel
+from mapo.progress import Progress
 
 
 def measure_kernels(

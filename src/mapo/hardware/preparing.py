@@ -16,7 +16,8 @@ from mapo.compiler import Compiled, ptx
 from mapo.emulator import Device
 from mapo.hardware.runner import formats
 from mapo.kernel import BufferSpec, Kernel, Launch, parameter_bytes, resolve_launch, scalar_fields
-from mapo.verifier.execution import corner_blocks, gather
+from mapo.verifier.blocks import corner_blocks
+from mapo.verifier.execution import gather
 
 Store = Callable[[bytes, str], str]
 """Takes a file's content and suffix, and gives its name in the bundle."""
@@ -87,9 +88,13 @@ def _pointer_places(kernel: Kernel, launch: Launch, name: str) -> Iterator[tuple
         yield from ((index, offset) for offset in range(len(before)) if before[offset] != after[offset])
 
 
+def _type_name(scalar: np.dtype[Any]) -> str:
+    return str(scalar.metadata["ctype"]) if scalar.metadata else scalar.name
+
+
 def _layout(name: str, dtype: np.dtype[Any], length: int) -> formats.Buffer:
     fields = [
-        formats.Field(suffix=suffix, type=(kind.metadata or {}).get("ctype", kind.name), offset=offset)
+        formats.Field(suffix=suffix, type=_type_name(kind), offset=offset)
         for suffix, kind, offset in scalar_fields("", dtype)
         if kind.kind != "V"
     ]

@@ -65,7 +65,7 @@ def load_results(path: Path) -> Measurements:
     header, results = formats.read_results(file)
     try:
         return _measurements(header, results)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"these results are damaged: {error!r}", Location(str(file))) from error
 
 
@@ -86,7 +86,7 @@ def _measurements(header: formats.Header, results: list[formats.Result]) -> Meas
     counters, notes, calibration = {}, [], None
     for result in latest.values():
         if result["kind"] in ("counters", "calibration") and result["status"] != "done":
-            notes.append(f"No {result['kind']}: {result['message']}.")
+            notes.append(f"No {result['kind']}: {result['message'].rstrip('.')}.")
         elif result["kind"] == "counters":
             counters[json.dumps(result["label"])] = result["values"]
         elif result["kind"] == "calibration":
@@ -110,13 +110,13 @@ def _row(result: formats.Result, metrics: Mapping[str, float]) -> Measured:
     if time and not all(value > 0 for value in dataclasses.astuple(time)):
         raise ValueError("a time is not positive")
     return Measured(
-        kernel=str(label.get("kernel", "")),
-        series=str(label["series"]),
-        variant=str(label["variant"]),
-        status=str(result["status"]),
-        message=str(result.get("message", "")),
+        kernel=label.get("kernel", ""),
+        series=label["series"],
+        variant=label["variant"],
+        status=result["status"],
+        message=result.get("message", ""),
         time=time,
-        checks={other: str(difference) for other, difference in result.get("checks", {}).items()},
+        checks=result.get("checks", {}),
         metrics={name: float(value) for name, value in metrics.items()},
         label=label,
     )

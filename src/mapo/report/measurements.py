@@ -58,7 +58,7 @@ def measured_table(rows: Sequence[Measured]) -> RenderableType:
         )
         speedup = f"{speedups[index]:.2f}x" if index in speedups else ""
         verdict = plain(_verdict(row), "red" if row.is_wrong else "")
-        lines.add_row(plain(_title(row)), plain(str(row.label["cache"])), *figures, speedup, verdict)
+        lines.add_row(plain(_title(row)), plain(row.label["cache"]), *figures, speedup, verdict)
     return indented(lines)
 
 

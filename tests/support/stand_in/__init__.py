@@ -8,8 +8,6 @@ import json
 import os
 from pathlib import Path
 
-import pytest
-
 _HERE = Path(__file__).parent
 
 
@@ -28,8 +26,3 @@ class StandIn:
     def work(self):
         """What has been queued so far, in order: kernels by name, "copy" and "event"."""
         return self._log.read_text().split()
-
-
-@pytest.fixture
-def stand_in(monkeypatch, tmp_path):
-    return StandIn(monkeypatch, tmp_path)

@@ -67,7 +67,7 @@ class Address:
 
 @dataclass(frozen=True, slots=True)
 class Vector:
-    """`{a, b, c, d}`"""
+    """`{a, b, c, d}`. Also a texture's `[handle, {x, y}]`, as `(handle, x, y)`."""
 
     items: tuple[Operand, ...]
 
@@ -101,7 +101,7 @@ class Sink:
 
 @dataclass(frozen=True, slots=True)
 class Opaque:
-    """A form that nothing in Mapo executes, such as a texture's `[handle, {x, y}]`."""
+    """A form that nothing in Mapo executes, such as a constant expression or a video selector."""
 
     text: str
 

@@ -25,6 +25,7 @@ from mapo.compiler.ptx.operands import (
 _OPERAND = re.compile(r"(?:[^,\[{(]++|\[[^\]]*+\]|\{[^}]*+\}|\([^)]*+\))++")
 _NAME = re.compile(NAME)
 _SPECIAL = re.compile(r"%[a-z_]+(?:\d+(?:_64)?|\.[xyzw])?")
+_HANDLE_AND_COORDINATES = re.compile(rf"({NAME})\s*,\s*\{{([^}}]*)\}}")
 _NAME_PLUS_NUMBER = re.compile(rf"({NAME})\s*(?:\+\s*|(?=-))(-?\s*\w+)")
 
 
@@ -60,6 +61,8 @@ class Scope:
         return Pair(self._simple(first.strip()), self._simple(second.strip())) if bar else self._simple(text)
 
     def _address(self, text: str) -> Operand:
+        if texel := _HANDLE_AND_COORDINATES.fullmatch(text):
+            return Vector(tuple(self._simple(item.strip()) for item in (texel[1], *texel[2].split(","))))
         name, offset = _split_offset(text)
         base = Opaque(text) if "," in text else self._simple(name)
         if isinstance(base, Register | Symbol):

@@ -2,7 +2,8 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal, NotRequired, TypedDict
+from types import UnionType
+from typing import Any, Literal, NotRequired, TypedDict, get_args, get_origin, get_type_hints, is_typeddict
 
 from mapo.errors import InputError, Location, UnsupportedError
 
@@ -117,21 +118,20 @@ class Result(Outcome):
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST_NAME
-    manifest: Manifest = _versioned(_read(path), Location(str(path)))
+    manifest: Manifest = _versioned(_read(path), Manifest, Location(str(path)))
     return manifest
 
 
 def read_results(path: Path) -> tuple[Header, list[Result]]:
     """A last line that was cut short, as by a power cut, counts as not written."""
     first, *lines = _read(path).split("\n")
-    header: Header = _versioned(first, Location(str(path), 1))
+    header: Header = _versioned(first, Header, Location(str(path), 1))
     results: list[Result] = []
     for number, line in enumerate(lines, start=2):
-        try:
-            results += [json.loads(line)] if line.strip() else []
-        except (ValueError, RecursionError) as error:
-            if number <= len(lines):
-                raise InputError(f"this line is damaged: {error}", Location(str(path), number)) from error
+        if _conforms(result := _parsed(line), Result):
+            results.append(result)
+        elif line.strip() and number <= len(lines):
+            raise InputError("this line is damaged", Location(str(path), number))
     return header, results
 
 
@@ -142,13 +142,41 @@ def _read(path: Path) -> str:
         raise InputError(f"cannot read: {error.strerror}", Location(str(path))) from error
 
 
-def _versioned(text: str, location: Location) -> Any:
+def _parsed(text: str) -> Any:
     try:
-        document = json.loads(text)
-        is_newer = document["format"] > FORMAT_VERSION
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise InputError("this is not a file of a Mapo bundle", location) from error
-    if is_newer:
-        message = f"this has format {document['format']}, and this Mapo reads {FORMAT_VERSION}: upgrade Mapo"
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _versioned(text: str, kind: type, location: Location) -> Any:
+    document = _parsed(text)
+    version = document.get("format") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        message = f"this has format {version}, and this Mapo reads {FORMAT_VERSION}: upgrade Mapo"
         raise UnsupportedError(message, location)
+    if not _conforms(document, kind):
+        raise InputError("this is not a file of a Mapo bundle, or it is damaged", location)
     return document
+
+
+def _conforms(value: Any, kind: Any) -> bool:
+    """Whether a value from JSON has one of the types above."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if is_typeddict(kind):
+        fields = get_type_hints(kind)
+        has_keys = isinstance(value, dict) and kind.__required_keys__ <= value.keys()
+        return has_keys and all(_conforms(value[key], fields[key]) for key in value.keys() & fields)
+    if origin is dict:
+        return isinstance(value, dict) and all(_conforms(item, parts[1]) for item in value.values())
+    if origin is list:
+        return isinstance(value, list) and all(_conforms(item, parts[0]) for item in value)
+    if origin is tuple:
+        return isinstance(value, list) and len(value) == len(parts) and all(map(_conforms, value, parts))
+    if origin is UnionType:
+        return any(_conforms(value, part) for part in parts)
+    if origin is Literal:
+        return value in parts
+    if kind is str:
+        return isinstance(value, str) and "\0" not in value
+    return kind is Any or isinstance(value, int | float if kind is float else kind)

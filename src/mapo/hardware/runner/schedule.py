@@ -55,7 +55,7 @@ def _resume(path: Path, header: Header) -> set[int]:
         _append(path, header)
         return set()
     earlier, results = read_results(path)
-    if (earlier.get("bundle"), earlier["device"]["name"]) != (header["bundle"], header["device"]["name"]):
+    if (earlier["bundle"], earlier["device"]["name"]) != (header["bundle"], header["device"]["name"]):
         message = "these results are from another bundle or another GPU; name a new file with --results"
         raise InputError(message, Location(str(path)))
     whole_lines = path.read_bytes().rfind(b"\n") + 1

@@ -1,0 +1,35 @@
+import sys
+
+import pytest
+
+import mapo
+from mapo.cli.main import main
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs `mapo` in this process, and gives its status, output and errors."""
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["mapo", *map(str, words)])
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        return exit_.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def scaler(write):
+    """A small kernel under a name, which tells the stand-in how to treat it. `rounds` makes it slower."""
+
+    def load(name="scale", rounds=1, factor=3):
+        text = f"""// mapo: --grid ceil(n/64) --block 64 --arg n=200
+        __global__ void {name}(const float* in, float* out, int n) {{
+            int i = blockIdx.x * blockDim.x + threadIdx.x;
+            for (int round = 0; round < {rounds} && i < n; round++)
+                ((volatile float*)out)[i] = {factor} * in[i];
+        }}"""
+        return mapo.load(write(text, f"{name}-{rounds}-{factor}.cu"))
+
+    return load
