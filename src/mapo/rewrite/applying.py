@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
-from mapo.kernel import Kernel
+from mapo.kernel import Dim3, Kernel, resolve_launch
 from mapo.rewrite.commands import run_step
-from mapo.rewrite.emitting import as_threads, format_definition, launch_shape
+from mapo.rewrite.emitting import as_threads, fits_old_grid, format_definition, launch_shape
 from mapo.rewrite.ir import Program
 from mapo.rewrite.ir.traversal import names_declared
 from mapo.rewrite.lifting import lift
@@ -44,12 +44,8 @@ class Draft:
         if program is None:
             reason = "; ".join(lifted.notes) or "it is not a nest of parallel loops"
             raise IllegalStepError(f"cannot cudaize {kernel.name}: {reason}", kernel.location)
-        if as_nest and freedoms.keep_launch:
-            raise IllegalStepError(
-                "cannot cudaize: it changes the launch, and --keep-launch is given", kernel.location
-            )
         reserved = _words_in_reach(kernel) | names_declared(program.body)
-        return Draft(kernel, freedoms, replace(program, reserved=reserved))
+        return Draft(kernel, freedoms, replace(program, reserved=reserved, keeps_grid=freedoms.keep_launch))
 
     def then(self, step: Step) -> Draft:
         program = run_step(self.program, step)
@@ -63,12 +59,19 @@ class Draft:
         try:
             threads = as_threads(self.program)
             grid, block, shared = options.grid or (), options.block or (), options.shared
-            if self.program.block:
+            if self.program.block and self.freedoms.keep_launch:
+                self._check_launch()
+            elif self.program.block:
                 grid, block = launch_shape(self.program, {*self.kernel.constants, *options.defines})
         except IllegalStepError as error:
             raise IllegalStepError(f"cannot follow the recipe: {error.message}", error.location) from None
         definition = format_definition(threads)
         return Rewritten(definition, grid, block, shared, threads.assumptions, threads.reorders_floats)
+
+    def _check_launch(self) -> None:
+        counts = {str(dimension): int(count.value) for dimension, count in self.program.block}
+        if Dim3(**counts) != resolve_launch(self.kernel).block or not fits_old_grid(self.program):
+            raise IllegalStepError("it changes the launch, and --keep-launch is given", self.kernel.location)
 
 
 def _words_in_reach(kernel: Kernel) -> frozenset[str]:

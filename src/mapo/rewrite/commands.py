@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 
 from mapo.errors import InputError
 from mapo.rewrite.ir import Program
+from mapo.rewrite.ir.traversal import copied
 from mapo.rewrite.primitives.cudaize import cudaize
 from mapo.rewrite.primitives.edges import peel_edges
 from mapo.rewrite.primitives.fuse import distribute, fuse
@@ -22,6 +24,7 @@ from mapo.rewrite.primitives.split import peel, split
 from mapo.rewrite.primitives.stage import copy_to_shared
 from mapo.rewrite.primitives.tile import coarsen, tile_by_index
 from mapo.rewrite.primitives.unroll import unroll, unroll_to_depth
+from mapo.rewrite.primitives.unroll_and_jam import unroll_and_jam
 from mapo.rewrite.primitives.vectorize import vectorize
 from mapo.rewrite.recipe import Step
 
@@ -48,6 +51,7 @@ COMMANDS: dict[str, Callable[..., Program]] = {
     "swizzle": swizzle,
     "tile_by_index": tile_by_index,
     "unroll": unroll,
+    "unroll_and_jam": unroll_and_jam,
     "unroll_to_depth": unroll_to_depth,
     "vectorize": vectorize,
 }
@@ -72,9 +76,10 @@ def run_step(program: Program, step: Step) -> Program:
                 {key: _number(step, text) for key, text in given.items()} if is_many else _number(step, given)
             )
     try:
-        return command(*bound.args, **bound.kwargs)
+        result = command(*bound.args, **bound.kwargs)
     except IllegalStepError as error:
         raise IllegalStepError(f"cannot {step}: {error.message}", error.location) from None
+    return replace(result, body=copied(result.body))
 
 
 def usage(command: str) -> str:

@@ -14,7 +14,7 @@ from mapo.errors import InputError, Location, UnsupportedError
 
 VERSION = 1
 MOST_STEPS = 100
-_WORD = re.compile(r"[\w@:.+*-]{1,200}")
+_WORD = re.compile(r"[\w$@:.+*-]{1,1000}")
 
 
 @dataclass(frozen=True)

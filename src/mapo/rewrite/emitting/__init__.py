@@ -1,7 +1,7 @@
 """From the IR to a kernel's definition and its launch."""
 
 from mapo.rewrite.emitting.definition import format_definition
-from mapo.rewrite.emitting.grid import launch_shape
+from mapo.rewrite.emitting.grid import fits_old_grid, launch_shape
 from mapo.rewrite.emitting.threads import as_threads
 
-__all__ = ["as_threads", "format_definition", "launch_shape"]
+__all__ = ["as_threads", "fits_old_grid", "format_definition", "launch_shape"]

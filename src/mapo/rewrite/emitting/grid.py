@@ -19,11 +19,12 @@ from mapo.rewrite.ir import (
     Program,
     Unary,
 )
+from mapo.rewrite.ir.build import literal_value
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.printing import format_expression
-from mapo.rewrite.ir.traversal import loops, operands
+from mapo.rewrite.ir.traversal import operands
 from mapo.rewrite.primitives.legality import refusal
-from mapo.rewrite.primitives.nest import first_origin, starts_early, threads_of, tile_of
+from mapo.rewrite.primitives.nest import first_origin, items, starts_early, threads_of, tile_of
 
 DIMENSIONS: tuple[Dimension, ...] = ("x", "y", "z")
 _MOST_BLOCKS = 65535  # along y and z, on every GPU
@@ -63,10 +64,19 @@ def grid_axes(program: Program) -> list[GridAxis]:
     axes = sorted(program.axes, key=lambda axis: threads_of(axis).dimension)
     natural = [GridAxis(axis, dimension) for axis, dimension in zip(axes, DIMENSIONS, strict=False)]
     kept = [GridAxis(axis, axis.launched[0]) for axis in axes if axis.launched]
-    # A loop over tiles costs registers, which a jammed loop has none to spare of.
-    is_tight = any(loop.is_jammed for loop in loops(program.body)) and any(each.strides for each in natural)
+    # A loop over tiles makes the compiler keep every address of a coarse thread in a register.
+    is_costly = any(each.strides for each in natural) and any(items(axis) > 1 for axis in axes)
     can_keep = len({each.dimension for each in kept}) == len(axes) and not any(each.strides for each in kept)
-    return kept if is_tight and can_keep else natural
+    return kept if can_keep and (is_costly or program.keeps_grid) else natural
+
+
+def fits_old_grid(program: Program) -> bool:
+    """Whether every block covers just what it did in the author's launch."""
+    return all(
+        along.axis.launched == (along.dimension, tile_of(along.axis).size.value)
+        and literal_value(along.axis.start) == 0
+        for along in grid_axes(program)
+    )
 
 
 def launch_shape(program: Program, known: Container[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -80,7 +90,7 @@ def _in_order(shape: dict[Dimension, str]) -> tuple[str, ...]:
 
 
 def _blocks(program: Program, along: GridAxis, known: Container[str]) -> str:
-    length = _option_text(along.length, known)
+    length = option_text(along.length, known)
     if length is None:
         reason = f"a launch option cannot express the range {format_expression(along.length)}"
         raise refusal(program, reason, along.axis)
@@ -90,8 +100,8 @@ def _blocks(program: Program, along: GridAxis, known: Container[str]) -> str:
     return f"min({blocks},{_MOST_BLOCKS})" if along.strides else blocks
 
 
-def _option_text(expression: Expression, known: Container[str]) -> str | None:
-    parts = [_option_text(operand, known) for operand in operands(expression)]
+def option_text(expression: Expression, known: Container[str]) -> str | None:
+    parts = [option_text(operand, known) for operand in operands(expression)]
     if None in parts or not expression.type.is_integer:
         return format_expression(expression) if isinstance(expression, Member) else None
     match expression:

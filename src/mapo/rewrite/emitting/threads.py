@@ -46,7 +46,6 @@ from mapo.rewrite.primitives.edges import interior
 from mapo.rewrite.primitives.legality import refusal
 from mapo.rewrite.primitives.naming import define
 from mapo.rewrite.primitives.nest import (
-    HEADROOM,
     first_origin,
     items,
     point_body,
@@ -84,9 +83,7 @@ def _bound(program: Program) -> Program:
     together = tuple(each for each in statements(program.body) if isinstance(each, PerThread))
     tiles = frozenset(names_written(together) & names_declared(shared))
     body = _tile_body(Iterations(program, counts, tiles), can_return=not is_repeated)
-    if is_repeated:
-        body += (Barrier(),) if shared else ()
-        program = program.assuming(HEADROOM)
+    body += (Barrier(),) if is_repeated and shared else ()
     for along in sorted(grid, key=lambda each: (each.strides, each.dimension)):
         body = _at_tile(program, along, body)
     comments = tuple(statement for statement in program.body if isinstance(statement, Comment))

@@ -8,7 +8,17 @@ from functools import cached_property
 from typing import Literal
 
 from mapo.rewrite.ir.build import conjuncts, negation
-from mapo.rewrite.ir.expressions import Atomic, Binary, Cast, Element, Expression, Macro, Member, Select
+from mapo.rewrite.ir.expressions import (
+    Atomic,
+    Binary,
+    Cast,
+    Constant,
+    Element,
+    Expression,
+    Macro,
+    Member,
+    Select,
+)
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.statements import Assign, Block, Declare, If, Jump, Loop, Opaque, PerThread, Statement
 from mapo.rewrite.ir.traversal import (
@@ -21,8 +31,10 @@ from mapo.rewrite.ir.traversal import (
     subexpressions,
     substituting,
 )
+from mapo.rewrite.ir.types import INT
 
 Operation = Literal["read", "write", "atomic"]
+_TYPICAL_ROW = 1024  # only guides choices: generated code asks sizeof
 _LARGEST_DEFINITION = 200  # nodes; a chain of definitions can double in size at each link
 
 
@@ -74,6 +86,18 @@ class Access:
     @cached_property
     def subscripts(self) -> tuple[Polynomial, ...]:
         return tuple(self.scope.polynomial(subscript) for subscript in self.element.subscripts)
+
+    @cached_property
+    def flat_index(self) -> Polynomial:
+        """In elements from the start of the array. The lengths of its rows are symbols."""
+        total = Polynomial()
+        for depth, subscript in enumerate(self.subscripts):
+            row = self.array + "[0]" * depth
+            total = total * Polynomial.of(
+                Constant(f"int(sizeof({row}) / sizeof({row}[0]))", INT, _TYPICAL_ROW)
+            )
+            total += subscript
+        return total
 
     def shares_fields(self, other: Access) -> bool:
         return all(mine == theirs for mine, theirs in zip(self.fields, other.fields, strict=False))

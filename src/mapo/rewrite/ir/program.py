@@ -64,6 +64,7 @@ class Program:
     reserved: frozenset[str] = frozenset()  # names that new variables must avoid
     constants: tuple[Declare, ...] = ()  # tile sizes, declared at the top of the body
     block: tuple[tuple[Dimension, Constant], ...] = ()  # threads along each dimension, once a nest is bound
+    keeps_grid: bool = False
     peels_edges: bool = False
     restricted: frozenset[str] = frozenset()
     read_only: frozenset[str] = frozenset()  # arrays that are loaded with `__ldg`

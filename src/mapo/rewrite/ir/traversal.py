@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -149,6 +150,13 @@ def rewrite_statements(block: Block, rule: Callable[[Statement], Block | None]) 
             replacement = (with_blocks(statement, lambda inner: rewrite_statements(inner, rule)),)
         result += replacement
     return tuple(result)
+
+
+def copied(block: Block) -> Block:
+    """With every statement an object of its own, since statements are told apart by identity."""
+    return tuple(
+        with_blocks(statement, copied) if blocks(statement) else copy(statement) for statement in block
+    )
 
 
 def replace_statement(block: Block, old: Statement, new: Block) -> Block:

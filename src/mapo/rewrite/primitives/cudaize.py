@@ -12,10 +12,12 @@ from mapo.rewrite.ir.traversal import names_declared, names_in, names_written
 from mapo.rewrite.primitives.legality import find_loop, refusal
 from mapo.rewrite.primitives.naming import define, fresh_variable, origin_name
 from mapo.rewrite.primitives.nest import (
+    HEADROOM,
     MOST_THREADS,
+    NO_OVERLAP,
     code,
+    is_written,
     point_body,
-    reads_memory,
     replaced,
     scope_of,
     thread_count,
@@ -47,7 +49,7 @@ def cudaize(program: Program, *, x: str = "", y: str = "", z: str = "") -> Progr
     for axis in program.axes:
         if not axis.threads:
             raise refusal(program, f"the parallel loop {axis.index.name} is given no dimension", axis)
-    return program
+    return program.assuming(HEADROOM)
 
 
 def add_dimension(program: Program, dimension: Dimension, count: int) -> tuple[Program, Constant]:
@@ -63,7 +65,7 @@ def add_dimension(program: Program, dimension: Dimension, count: int) -> tuple[P
 def _bind(program: Program, label: str, dimension: Dimension, count: int) -> Program:
     loop = find_loop(program, label)
     if not any(loop is axis for axis in program.axes):
-        program = _made_parallel(program, loop)
+        program = made_parallel(program, loop)
         loop = program.axes[-1]
     if loop.threads:
         raise refusal(program, f"{label} is named twice", loop)
@@ -77,9 +79,10 @@ def _bind(program: Program, label: str, dimension: Dimension, count: int) -> Pro
     return replaced(program, loop, replace(loop, tile=tile, threads=Threads(dimension, threads)))
 
 
-def _made_parallel(program: Program, loop: Loop) -> Program:
+def made_parallel(program: Program, loop: Loop) -> Program:
+    """With the loop directly inside the axes as one more axis."""
     name = loop.index.name
-    *before, last = code(point_body(program))
+    *before, last = code(point_body(program)) or (None,)
     if last is not loop or not all(isinstance(each, Declare) for each in before):
         raise refusal(program, f"{name} is not the only thing that the parallel loops run", loop)
     scope = scope_of(program, loop)
@@ -87,13 +90,14 @@ def _made_parallel(program: Program, loop: Loop) -> Program:
     is_fixed = names_in(start) | names_in(stop) <= {scalar.name for scalar in program.scalars}
     if not is_fixed or literal_value(loop.step) != 1 or can_jump(loop.body):
         raise refusal(program, f"the range of {name} does not follow from the parameters alone", loop)
-    if carried := sorted(names_written(loop.body) & names_declared(tuple(before))):
+    rest = tuple(statement for statement in point_body(program) if statement is not loop)
+    if carried := sorted(names_written(loop.body) & names_declared(rest)):
         raise refusal(program, f"{carried[0]} passes from one iteration of {name} to the next", loop)
+    written = {array.name for array in program.arrays if is_written(program, array.name)}
     for declared in before:
-        if isinstance(declared, Declare) and declared.value and reads_memory(declared.value):
-            raise refusal(program, f"line {declared.line} reads memory before the loop {name}", declared)
+        if isinstance(declared, Declare) and declared.value and names_in(declared.value) & written:
+            raise refusal(program, f"line {declared.line} reads what the kernel writes", declared)
     if dependence := carried_dependence(program, loop):
         raise refusal(program, str(dependence), loop)
-    rest = tuple(statement for statement in point_body(program) if statement is not loop)
     axis = replace(loop, start=start, stop=stop, body=rest + loop.body, is_parallel=True, unroll=None)
-    return with_point_body(program, (axis,))
+    return with_point_body(program, (axis,)).assuming(NO_OVERLAP)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from mapo.rewrite.ir import Expression, Loop, Name, Program
+from mapo.rewrite.ir import Expression, Loop, Name, Program, Type
 from mapo.rewrite.ir.accesses import Access
 from mapo.rewrite.ir.build import add, all_of, any_of, binary, literal_value, substituted, subtract
 from mapo.rewrite.ir.polynomial import Monomial, Polynomial
 from mapo.rewrite.ir.printing import format_expression
 from mapo.rewrite.ir.traversal import names_in
-from mapo.rewrite.primitives.legality import refusal
+from mapo.rewrite.ir.types import INT, UNSIGNED
+from mapo.rewrite.primitives.legality import IllegalStepError, refusal
 from mapo.rewrite.primitives.nest import is_uniform, starts_early
 from mapo.rewrite.primitives.ranges import ONE, margin, not_negative
 from mapo.rewrite.primitives.unroll import trip_count
@@ -56,6 +57,10 @@ class Side:
     def name(self) -> str:
         return self.sweeps[0].index.name
 
+    @property
+    def place_type(self) -> Type:
+        return UNSIGNED if self.sweeps[0].index.type.kind == "unsigned" else INT
+
 
 @dataclass(frozen=True)
 class Footprint:
@@ -95,7 +100,7 @@ class Footprint:
     def guard(self, program: Program, at: tuple[Expression, ...]) -> Expression:
         """True wherever the original reads, and never outside the span of addresses that it reads."""
         conditions = [
-            [substituted(each, self._indices(number, at)) for each in self._conditions(program, read)]
+            [substituted(each, self._indices(number, at)) for each in self.conditions(program, read)]
             for number, read in enumerate(self.reads)
         ]
         lowest = (0,) * len(self.sides)
@@ -122,7 +127,7 @@ class Footprint:
                 tests.append(not_negative(above - place))
         return tests
 
-    def _conditions(self, program: Program, read: Access) -> list[Expression]:
+    def conditions(self, program: Program, read: Access) -> list[Expression]:
         """What a read depends on besides the ranges of its loops, provided that it follows from the place."""
         scope = read.scope
         swept = {sweep.index.name for side in self.sides for sweep in side.sweeps}
@@ -161,21 +166,34 @@ class Footprint:
 
 
 def footprints(program: Program, reads: list[Access]) -> list[Footprint]:
-    """Of the reads that a tiled sequential loop moves or, if there are none, of all."""
+    """Of the reads that a tiled sequential loop moves or, if there are none, of all that have one."""
     holders = [_tile_loop(read) for read in reads]
     found: list[Footprint] = []
+    reasons = []
     for read, holder in zip(reads, holders, strict=True):
         if holder is None and any(holders):
             continue
-        holder = holder or program.axes[-1]
-        sides = _sides(program, read, holder)
-        for number, footprint in enumerate(found):
-            if footprint.holder is holder and footprint.sides == sides and (wider := _with(footprint, read)):
+        try:
+            own = _footprint(program, read, holder or program.axes[-1])
+        except IllegalStepError as reason:
+            reasons.append(reason)
+            continue
+        for number, other in enumerate(found):
+            if other.holder is own.holder and other.sides == own.sides and (wider := _with(other, read)):
                 found[number] = wider
                 break
         else:
-            found.append(Footprint(holder, sides, (read,), ((0,) * len(sides),)))
+            found.append(own)
+    if not found:
+        raise reasons[0]
     return found
+
+
+def _footprint(program: Program, read: Access, holder: Loop) -> Footprint:
+    sides = _sides(program, read, holder)
+    footprint = Footprint(holder, sides, (read,), ((0,) * len(sides),))
+    footprint.conditions(program, read)
+    return footprint
 
 
 def _tile_loop(read: Access) -> Loop | None:
@@ -213,9 +231,9 @@ def _sides(program: Program, read: Access, holder: Loop) -> tuple[Side, ...]:
     for loop in outside.loops:
         if not loop.is_parallel and not is_uniform(program, loop.index, outside):
             raise refusal(program, f"threads do not run the loop {loop.index.name} together", loop)
-    if len(read.subscripts) != 1 or read.scope.may_be_skipped:
-        raise refusal(program, f"line {line} may skip {place}, or it has several subscripts", read.statement)
-    rest = read.subscripts[0]
+    if read.scope.may_be_skipped:
+        raise refusal(program, f"a jump may skip {place} on line {line}", read.statement)
+    rest = read.flat_index
     by_stride: dict[Polynomial, list[Sweep]] = {}
     for loop in (*program.axes, *inner):
         stride, sweep = rest.stride(loop.index.name), _sweep(loop, read)
@@ -242,7 +260,7 @@ def _magnitude(stride: Polynomial) -> tuple[int, int]:
 def _with(footprint: Footprint, read: Access) -> Footprint | None:
     """The footprint with one more read in it, if that is only a few strides away."""
     first = footprint.reads[0]
-    rest = read.subscripts[0] - first.subscripts[0]
+    rest = read.flat_index - first.flat_index
     shift = []
     for side, base in zip(footprint.sides, footprint.shifts[0], strict=True):
         monomial, factor = _leading(side.stride)

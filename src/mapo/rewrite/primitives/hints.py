@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from mapo.rewrite.ir import Barrier, Opaque, Program
-from mapo.rewrite.ir.traversal import names_written, statements
+from mapo.rewrite.ir import Program
+from mapo.rewrite.ir.traversal import names_written
 from mapo.rewrite.primitives.legality import refusal
-from mapo.rewrite.primitives.nest import NO_OVERLAP, accesses_to, bound_axes, opaque_use
+from mapo.rewrite.primitives.nest import NO_OVERLAP, accesses_to, bound_axes, opaque_use, synchronization
 
 _MOST_RESIDENT_BLOCKS = 32
 
@@ -32,11 +32,7 @@ def _against_restrict(program: Program, name: str) -> str | None:
         if other is not array and program.buffer(other.name) == program.buffer(name):
             return f"{name} and {other.name} are one buffer"
     # The compiler may keep a restricted element in a register across a barrier.
-    is_shared_out = any(
-        isinstance(statement, Barrier) or (isinstance(statement, Opaque) and statement.synchronizes)
-        for statement in statements(program.body)
-    )
-    if is_shared_out and not program.axes and name in names_written(program.body):
+    if synchronization(program.body) and not program.axes and name in names_written(program.body):
         return f"threads may pass values to each other through {name}"
     return None
 

@@ -28,6 +28,7 @@ from mapo.rewrite.ir.build import add, builtin, integer, multiply, subtract
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.traversal import (
     names_in,
+    names_written,
     operands,
     replace_statement,
     rewrite_operands,
@@ -43,7 +44,7 @@ WARP = 32
 MOST_THREADS = 1024
 MOST_SHARED_BYTES = 48 * 1024  # for static arrays, on every GPU
 NO_OVERLAP = "Buffers that are written do not overlap other buffers."
-HEADROOM = "Loop bounds lie at least one step of the new loops below the largest value of their type."
+HEADROOM = "No loop ends within one step of the largest value of its index's type."
 
 
 def bound_axes(program: Program) -> tuple[Loop, ...]:
@@ -115,6 +116,10 @@ def reads_memory(expression: Expression) -> bool:
     return any(isinstance(part, Element) for part in subexpressions(expression))
 
 
+def is_written(program: Program, array: str) -> bool:
+    return program.buffer(array) in map(program.buffer, names_written(program.body))
+
+
 def accesses_to(program: Program, array: str) -> list[Access]:
     """Through any pointer to the same buffer."""
     found = [each for each in accesses(program.body) if program.buffer(each.array) == program.buffer(array)]
@@ -130,6 +135,14 @@ def opaque_use(program: Program, block: Block, array: str, *, writes_only: bool 
             names = statement.writes if writes_only else statement.reads | statement.writes
             if program.buffer(array) in map(program.buffer, names):
                 return statement
+    return None
+
+
+def synchronization(block: Block) -> Statement | None:
+    """The first statement at which threads may wait for each other."""
+    for statement in statements(block):
+        if isinstance(statement, Barrier) or (isinstance(statement, Opaque) and statement.synchronizes):
+            return statement
     return None
 
 

@@ -23,7 +23,7 @@ from mapo.rewrite.ir import (
     Type,
 )
 from mapo.rewrite.ir.accesses import Access
-from mapo.rewrite.ir.build import binary, converted, integer, zero
+from mapo.rewrite.ir.build import add, binary, converted, integer, multiply, zero
 from mapo.rewrite.ir.traversal import names_in, rewrite_statements, subexpressions
 from mapo.rewrite.ir.types import SIZE, UNSIGNED
 from mapo.rewrite.primitives.legality import refusal
@@ -54,7 +54,7 @@ _OPERATORS = {
 }
 
 
-def privatize(program: Program, array: str, *, size: int = 0) -> Program:
+def privatize(program: Program, array: str, *, size: int = 0, copies: int = 1) -> Program:
     """Has each block update a copy of its own, and add that to `array` at the end.
 
     With one target, the copy is a register of each thread, and the block reduces those:
@@ -62,12 +62,13 @@ def privatize(program: Program, array: str, *, size: int = 0) -> Program:
         atomicAdd(total, x[i]);     ->     part += x[i];  ...  if (thread == 0) atomicAdd(total, all parts);
 
     With `size`, the first `size` elements get a copy in shared memory, and any others are updated as before.
+    With `copies`, neighbouring threads update different copies, which lie in different banks.
     """
     bound_axes(program)
     updates = atomic_updates(program, array)
-    program = (_in_shared(program, updates, size) if size else _in_registers(program, updates)).assuming(
-        NO_OVERLAP
-    )
+    program = (
+        _in_shared(program, updates, size, copies) if size else _in_registers(program, updates)
+    ).assuming(NO_OVERLAP)
     if updates[0].place.type.kind == "float":
         program = replace(program, reorders_floats=True).assuming(REORDERS)
     return check_shared_size(program)
@@ -151,18 +152,23 @@ def _in_registers(program: Program, updates: list[Access]) -> Program:
     return with_point_body(program, (start, *body, PerThread((*combine, ending))))
 
 
-def _in_shared(program: Program, updates: list[Access], size: int) -> Program:
+def _in_shared(program: Program, updates: list[Access], size: int, copies: int) -> Program:
     first, atomic = updates[0], _atomic(updates[0])
-    if size < 1 or len(first.subscripts) != 1:
-        raise refusal(program, "it needs a size of 1 or more, and an array of one dimension", first.statement)
-    of, base = first.place.type, base_name(first.array)
-    program, length = define(program, f"{base.upper()}_COPIED", size)
+    if min(size, copies) < 1 or len(first.subscripts) != 1:
+        raise refusal(program, "it needs positive numbers, and an array of one dimension", first.statement)
+    of, base, thread = first.place.type, base_name(first.array), thread_number(program)
+    program, length = define(program, f"{base.upper()}_SIZE", size)
+    program, count = (
+        define(program, f"{base.upper()}_COPIES", copies) if copies > 1 else (program, integer(1))
+    )
     program, table = fresh(program, f"{base}_copy")
-    slot = helper_variable(program, "slot")
+
+    def entry(index: Expression, copy: Expression) -> Element:
+        return Element(table, (add(multiply(index, count), binary("%", copy, count)),), of)
 
     def redirect(update: Access) -> Block:
         (index,) = update.element.subscripts
-        local = Evaluate(replace(_atomic(update), target=Element(table, (index,), of)))
+        local = Evaluate(replace(_atomic(update), target=entry(index, thread)))
         if index.type.kind == "unsigned" and 256**index.type.size <= size:
             return (local,)
         is_copied = binary("<", converted(index, SIZE if index.type.size > 4 else UNSIGNED), length)
@@ -170,11 +176,17 @@ def _in_shared(program: Program, updates: list[Access], size: int) -> Program:
 
     body = _redirected(program, updates, redirect)
     program, threads = block_threads(program)
-    entry, neutral = Element(table, (slot,), of), _neutral(_OPERATORS[atomic.function], of)
-    clear = Loop(slot, thread_number(program), length, (Assign(entry, neutral),), threads)
-    update = Evaluate(replace(atomic, target=Element(first.array, (slot,), of), arguments=(entry,)))
-    flush = replace(clear, body=(If(binary("!=", entry, neutral), (update,)),))
-    declared = Declare(table, of, shape=(length,), qualifier="__shared__")
+    program, total = fresh_variable(program, f"{base}_part", of)
+    slot, copy = helper_variable(program, "slot"), helper_variable(program, "part")
+    part = Reduction(total, _OPERATORS[atomic.function])
+    neutral, entries = _neutral(part.operator, of), multiply(length, count)
+    clear = Loop(slot, thread, entries, (Assign(Element(table, (slot,), of), neutral),), threads)
+    gather: Block = (Declare(total.name, of, entry(slot, slot)),)
+    if copies > 1:  # each thread starts at another copy, and so in another bank
+        gather += (Loop(copy, integer(1), count, (part.including(entry(slot, add(slot, copy))),)),)
+    update = Evaluate(replace(atomic, target=Element(first.array, (slot,), of), arguments=(total,)))
+    flush = Loop(slot, thread, length, (*gather, If(binary("!=", total, neutral), (update,))), threads)
+    declared = Declare(table, of, shape=(entries,), qualifier="__shared__")
     return with_point_body(
         program, (*with_preparation(body, (declared, clear)), PerThread((Barrier(), flush)))
     )

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from mapo.rewrite.ir import Binary, Expression, Name
+from mapo.rewrite.ir import Binary, Cast, Constant, Expression, Name
 from mapo.rewrite.ir.build import binary
 from mapo.rewrite.ir.polynomial import Polynomial
-from mapo.rewrite.ir.types import common_type
+from mapo.rewrite.ir.traversal import rewrite
+from mapo.rewrite.ir.types import LONG, common_type
 
 Ranges = Mapping[Name, tuple[Polynomial, Polynomial]]  # the first value and the last
 ONE = Polynomial.of(1)
@@ -25,21 +26,35 @@ def not_negative(polynomial: Polynomial) -> Expression:
     smaller = -Polynomial(frozenset(term for term in terms if term[1] < 0))
     larger = Polynomial(frozenset(term for term in terms if term[1] > 0))
     if smaller.literal is not None:
-        return binary(">" if is_strict else ">=", larger.expression(), smaller.expression())
-    return binary("<" if is_strict else "<=", smaller.expression(), larger.expression())
+        return binary(">" if is_strict else ">=", _exactly(larger), _exactly(smaller))
+    return binary("<" if is_strict else "<=", _exactly(smaller), _exactly(larger))
+
+
+def _exactly(polynomial: Polynomial) -> Expression:
+    """A signed variable may be negative, so it is not added to an unsigned one."""
+    if not any(map(_may_be_negative, polynomial.atoms)):
+        return polynomial.expression()
+    unsigned = {atom: Cast(atom, LONG) for atom in polynomial.atoms if atom.type.kind == "unsigned"}
+    return rewrite(polynomial.expression(), unsigned.get)
+
+
+def _may_be_negative(atom: Expression) -> bool:
+    return atom.type.kind == "signed" and not (isinstance(atom, Constant) and atom.value >= 0)
 
 
 def margin(condition: Expression) -> Polynomial | None:
-    """What is not negative exactly when an integer inequality holds; None if wrapping around could matter."""
+    """An integer inequality holds where this is not negative. None if wrapping around could spoil that."""
     if not isinstance(condition, Binary) or condition.operator not in ("<", "<=", ">", ">="):
         return None
     compared = common_type(condition.left.type, condition.right.type)
     left, right = Polynomial.of(condition.left), Polynomial.of(condition.right)
     if not compared.is_integer:
         return None
-    if compared.kind == "unsigned" and any(factor < 0 for _, factor in left.terms | right.terms):
+    smaller, larger = (left, right) if condition.operator[0] == "<" else (right, left)
+    can_wrap = any(factor < 0 for _, factor in smaller.terms) or any(map(_may_be_negative, smaller.atoms))
+    if compared.kind == "unsigned" and can_wrap:
         return None
-    difference = right - left if condition.operator[0] == "<" else left - right
+    difference = larger - smaller
     return difference if "=" in condition.operator else difference - ONE
 
 

@@ -7,20 +7,17 @@ from dataclasses import dataclass, replace
 from mapo.rewrite.dependences import may_overlap
 from mapo.rewrite.ir import (
     Assign,
-    Barrier,
     Block,
     Declare,
     Expression,
     If,
     Loop,
     Name,
-    Opaque,
     Program,
     Select,
 )
-from mapo.rewrite.ir.accesses import Access, can_jump
+from mapo.rewrite.ir.accesses import Access, Scope, can_jump
 from mapo.rewrite.ir.build import TRUE, all_of, binary, substituted, zero
-from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.printing import format_expression
 from mapo.rewrite.ir.traversal import (
     blocks,
@@ -32,7 +29,15 @@ from mapo.rewrite.ir.traversal import (
 )
 from mapo.rewrite.primitives.legality import IllegalStepError, refusal
 from mapo.rewrite.primitives.naming import base_name, fresh_variable
-from mapo.rewrite.primitives.nest import NO_OVERLAP, accesses_to, opaque_use, replacing_places, scope_of
+from mapo.rewrite.primitives.nest import (
+    NO_OVERLAP,
+    accesses_to,
+    opaque_use,
+    replacing_places,
+    scope_of,
+    synchronization,
+)
+from mapo.rewrite.primitives.unroll import trip_count
 
 
 def copy_to_registers(program: Program, array: str) -> Program:
@@ -103,7 +108,7 @@ class _Promotion:
         uses = [other for other in inside if _is_same(self.access, other) and other.operation != "atomic"]
         writes = [use for use in uses if use.operation == "write"]
         self.check_alone(uses, [other for other in inside if other not in uses], bool(writes))
-        reached = self.condition_for(writes or uses)
+        reached = self.condition_for(uses)
         wish = "_".join([base_name(self.access.array), *(self.access.fields or ["value"])])
         program, register = fresh_variable(self.program, wish, self.access.place.type)
         local = names_declared(self.region)
@@ -114,7 +119,8 @@ class _Promotion:
         )
         if writes:
             store = Assign(place, register, line=writes[-1].statement.line)
-            body += (store if reached == TRUE else If(reached, (store,)),)
+            written = self.condition_for(writes)
+            body += (store if written == TRUE else If(written, (store,)),)
         replacements = {id(each): body if each is self.region[0] else () for each in self.region}
         return replace(
             program, body=rewrite_statements(program.body, lambda each: replacements.get(id(each)))
@@ -136,9 +142,8 @@ class _Promotion:
             raise refusal(
                 program, f"line {hidden.line} may touch {place} in a way that was not lifted", hidden
             )
-        for statement in statements(self.region):
-            if isinstance(statement, Barrier) or (isinstance(statement, Opaque) and statement.synchronizes):
-                raise refusal(program, f"other threads may see {place} at line {statement.line}", statement)
+        if meeting := synchronization(self.region):
+            raise refusal(program, f"other threads may see {place} at line {meeting.line}", meeting)
         if can_jump(self.region):
             raise refusal(program, f"the loop can be left before {place} is stored", self.region[0])
         around = scope_of(program, self.region[0]).loops
@@ -151,23 +156,23 @@ class _Promotion:
                 raise refusal(program, f"{text} on line {line} may be the same as {place}", other.statement)
 
     def condition_for(self, uses: list[Access]) -> Expression:
-        """When one of `uses` runs. A register must not make an access that the original never made."""
+        """When any of `uses` runs. A register must not make an access that the original never made."""
         outside = scope_of(self.program, self.region[0])
         changing = names_declared(self.region) | names_written(self.region)
-        options = []
-        for use in uses:
-            scope = use.scope
-            entered = [
-                binary("<", scope.resolve(loop.start), scope.resolve(loop.stop))
-                for loop in scope.loops[len(outside.loops) :]
-                if (Polynomial.of(loop.stop) - Polynomial.of(loop.start)).literal not in range(1, 2**63)
-            ]
-            condition = all_of([*entered, *scope.conditions[len(outside.conditions) :]])
-            is_jumped = any(can_jump(loop.body) for loop in scope.loops[len(outside.loops) :])
-            is_plain = len(scope.conditions) == len(outside.conditions) and not is_jumped
-            if is_plain and not names_in(condition) & changing:
-                options.append(condition)
-        if not options:
-            place = format_expression(self.access.place)
-            raise refusal(self.program, f"{place} is used only under a condition", uses[0].statement)
-        return TRUE if TRUE in options else options[0]
+        needs = [self.loops_entered(use.scope, outside) for use in uses]
+        for use, entered in zip(uses, needs, strict=True):
+            is_jumped = any(can_jump(loop.body) for loop in use.scope.loops[len(outside.loops) :])
+            is_certain = len(use.scope.conditions) == len(outside.conditions) and not is_jumped
+            is_weakest = all(set(entered) <= set(other) for other in needs)
+            if is_certain and is_weakest and not names_in(all_of(entered)) & changing:
+                return all_of(entered)
+        place = format_expression(self.access.place)
+        raise refusal(self.program, f"{place} is used only under a condition", uses[0].statement)
+
+    @staticmethod
+    def loops_entered(scope: Scope, outside: Scope) -> list[Expression]:
+        return [
+            binary(">", scope.resolve(loop.stop), scope.resolve(loop.start))
+            for loop in scope.loops[len(outside.loops) :]
+            if not trip_count(loop) and not (loop.tile and loop.start == loop.tile.origin)
+        ]

@@ -144,7 +144,10 @@ class _Staging:
         self, program: Program, element: Callable[[tuple[Expression, ...]], Element]
     ) -> tuple[Program, Statement]:
         footprint = self.footprint
-        at = tuple(helper_variable(program, f"tile_{side.name}") for side in footprint.sides)
+        at = tuple(
+            replace(helper_variable(program, f"tile_{side.name}"), type=side.place_type)
+            for side in footprint.sides
+        )
         guard, source = footprint.guard(program, at), footprint.source(at)
         value = source if guard == TRUE else Select(guard, source, zero(source.type), source.type)
         program, careful = self.by_all_threads(program, at, 1, (Assign(element(at), value),))
@@ -184,7 +187,7 @@ class _Staging:
         for side, variable in enumerate(at):
             place = binary("/", slot, reduce(multiply, extents[side + 1 :], add(1)))
             place = binary("%", place, extents[side]) if side else place
-            places.append(Declare(variable.name, INT, place, qualifier="const"))
+            places.append(Declare(variable.name, variable.type, place, qualifier="const"))
         body: Block = (*places, *work)
         turns = binary("/", size, a_turn)
         # A size that depends on the author's constants may stop dividing when those change.

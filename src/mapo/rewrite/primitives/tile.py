@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from mapo.rewrite.ir import Loop, PerThread, Program, Tile
+from mapo.rewrite.ir import Declare, Expression, Loop, PerThread, Program, Select, Tile
 from mapo.rewrite.ir.accesses import can_jump
-from mapo.rewrite.ir.build import add, literal_value, minimum
+from mapo.rewrite.ir.build import add, all_of, binary, literal_value, minimum, subtract
 from mapo.rewrite.ir.traversal import statements
 from mapo.rewrite.primitives.legality import find_loop, find_loops, refusal
 from mapo.rewrite.primitives.naming import define, fresh_variable, origin_name
@@ -74,6 +75,17 @@ def check_countable(program: Program, loop: Loop) -> None:
         raise refusal(program, f"{name} is not an int or wider that counts in ones", loop)
     if can_jump(loop.body):
         raise refusal(program, f"the loop {name} can be left early", loop)
+
+
+def in_groups(program: Program, loop: Loop, groups: Loop, conditions: Sequence[Expression] = ()) -> Program:
+    """Runs `groups` over as much of a loop as its step divides, if the conditions hold; then the rest."""
+    program, end = fresh_variable(program, f"{loop.index.name}_end", loop.index.type)
+    if literal_value(loop.start) != 0:
+        conditions = [*conditions, binary("<", loop.start, loop.stop)]
+    whole = subtract(loop.stop, binary("%", subtract(loop.stop, loop.start), groups.step))
+    value = Select(all_of(conditions), whole, loop.start, end.type) if conditions else whole
+    declared = Declare(end.name, end.type, value, qualifier="const")
+    return replaced(program, loop, declared, replace(groups, stop=end), replace(loop, start=end))
 
 
 def _tile_loop(program: Program, loop: Loop, size: int) -> Program:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from mapo.rewrite.ir import Declare, Loop, PerThread, Program, Select
-from mapo.rewrite.ir.build import add, all_of, binary, integer, literal_value, subtract
-from mapo.rewrite.ir.traversal import loops, statements
+from mapo.rewrite.ir import Declare, Loop, Program
+from mapo.rewrite.ir.build import add, integer
+from mapo.rewrite.ir.traversal import loops
 from mapo.rewrite.primitives.legality import find_loops, refusal
 from mapo.rewrite.primitives.naming import fresh_variable, origin_name
-from mapo.rewrite.primitives.nest import NO_OVERLAP, items, replaced, scope_of
-from mapo.rewrite.primitives.tile import check_countable
+from mapo.rewrite.primitives.nest import NO_OVERLAP, items, replaced, scope_of, synchronization
+from mapo.rewrite.primitives.tile import check_countable, in_groups
 from mapo.rewrite.primitives.vectors import lane_loop, stepping_by, widen
 
 _WIDTHS = (2, 4, 8, 16)
@@ -50,24 +50,15 @@ def _vectorize_loop(program: Program, loop: Loop, width: int) -> Program:
     lane = lane_loop(program, width, ()).index
     if any(inner.index == lane for inner in loops(program.body if loop.index == lane else loop.body)):
         raise refusal(program, f"{loop.index.name} holds a vectorized loop", loop)
-    if any(isinstance(statement, PerThread) for statement in statements(loop.body)):
-        raise refusal(program, f"{loop.index.name} holds work that the block does together", loop)
+    if meeting := synchronization(loop.body):
+        raise refusal(program, f"threads wait for each other inside {loop.index.name}", meeting)
     index, scope = loop.index, scope_of(program, loop)
     named, first = fresh_variable(program, origin_name(index.name), index.type)
-    named, end = fresh_variable(named, f"{index.name}_end", index.type)
     position = Declare(index.name, index.type, add(first, lane), qualifier="const")
     lanes = lane_loop(named, width, (position, *loop.body))
     stepping = {**stepping_by(program, width), first: scope.resolve(loop.start)}
     widened = widen(named, lanes, scope, stepping)
     if widened is None:
         return program
-    is_entered = () if literal_value(loop.start) == 0 else (binary("<", loop.start, loop.stop),)
-    whole = subtract(loop.stop, binary("%", subtract(loop.stop, loop.start), width))
-    choice = Select(all_of([*widened.conditions, *is_entered]), whole, loop.start, index.type)
-    return replaced(
-        named,
-        loop,
-        Declare(end.name, end.type, choice, qualifier="const"),
-        replace(loop, index=first, stop=end, step=integer(width), body=widened.body),
-        replace(loop, start=end),
-    )
+    groups = replace(loop, index=first, step=integer(width), body=widened.body)
+    return in_groups(named, loop, groups, widened.conditions)

@@ -76,8 +76,8 @@ def widen(program: Program, lanes: Loop, scope: Scope, stepping: Stepping) -> Wi
     width = literal_value(lanes.stop) or 0
     groups: dict[tuple[str, Polynomial], list[Access]] = {}
     for access in accesses(lanes.body):
-        if program.array(access.array) and len(access.subscripts) == 1:
-            index = scope.polynomial(access.subscripts[0].expression())
+        if program.array(access.array):
+            index = scope.polynomial(access.flat_index.expression())
             groups.setdefault((access.array, index), []).append(access)
     conditions: list[Expression] = []
     before: list[Statement] = []
@@ -113,7 +113,7 @@ def _can_move(program: Program, lanes: Loop, group: list[Access]) -> bool:
     """Whether every iteration makes these accesses, and no other access can come between them."""
     array = group[0].array
     changing = names_declared(lanes.body) | names_written(lanes.body)
-    if can_jump(lanes.body) or group[0].subscripts[0].names & changing:
+    if can_jump(lanes.body) or group[0].flat_index.names & changing:
         return False
     if any(access.fields or access.operation == "atomic" for access in group):
         return False

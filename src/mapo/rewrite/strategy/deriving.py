@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from heapq import merge
 from itertools import islice
 
 from mapo.gpus import Gpu
 from mapo.kernel import Kernel, Launch, resolve_launch
 from mapo.rewrite.applying import Draft
+from mapo.rewrite.ir import Loop, Program
 from mapo.rewrite.lifting import lift
+from mapo.rewrite.primitives.cudaize import made_parallel
 from mapo.rewrite.primitives.legality import IllegalStepError
+from mapo.rewrite.primitives.nest import code, point_body
 from mapo.rewrite.recipe import Recipe
 from mapo.rewrite.results import Freedoms, Strategies
 from mapo.rewrite.strategy import in_place, mapping, sharing, staging
@@ -18,46 +22,49 @@ from mapo.rewrite.strategy.drafting import Idea, Plan, complete, follow, maybe
 from mapo.rewrite.strategy.patterns import Patterns
 
 MOST_RECIPES = 24
+_IN_PLACE = (in_place.unconflicted, in_place.promised, in_place.widened)
 
 
 def derive_recipes(kernel: Kernel, gpu: Gpu, freedoms: Freedoms) -> Strategies:
+    """Every recipe is legal under `freedoms`, and no two give the same code."""
     lifted = lift(kernel)
-    notes = list(lifted.notes)
     written = _with_registers(Draft.of(kernel, freedoms, as_nest=False))
-    program = written.program
-    ideas = [
-        (written, idea)
-        for idea in (in_place.unconflicted(program), in_place.promised(program), in_place.widened(program))
-    ]
-    if lifted.nest and not freedoms.keep_launch:
+    ideas = [(written, find(written.program)) for find in _IN_PLACE]
+    if lifted.nest:
         nest = _with_registers(Draft.of(kernel, freedoms, as_nest=True))
         launch = resolve_launch(kernel)
         sizes = {name: int(value) for name, value in launch.scalars.items() if value.dtype.kind in "iu"}
-        patterns = Patterns(nest.program, gpu, sizes)
-        ideas += [(nest, idea) for idea in _nest_ideas(patterns, launch)]
+        for program in _with_inner_axis(nest.program):
+            patterns = Patterns(program, gpu, sizes)
+            ideas += [(nest, idea) for idea in _nest_ideas(patterns, launch, freedoms)]
     queues = [_ranked(draft, idea) for draft, idea in ideas if idea]
     drafts = ((draft, plan) for _, draft, plan in merge(*queues, key=lambda entry: entry[0]))
-    return Strategies(tuple(islice(_distinct_recipes(drafts), MOST_RECIPES)), tuple(notes))
+    return Strategies(tuple(islice(_distinct_recipes(drafts), MOST_RECIPES)), lifted.notes)
 
 
 def _with_registers(draft: Draft) -> Draft:
     """An element that a loop keeps using is always better off in a register."""
-    return follow(
-        draft,
-        [
-            maybe(f"copy_to_registers {array.name}")
-            for array in draft.program.arrays
-            if array.name.isidentifier()
-        ],
-    )
+    return follow(draft, [maybe(f"copy_to_registers {array.name}") for array in draft.program.arrays])
 
 
-def _nest_ideas(patterns: Patterns, launch: Launch) -> list[Idea | None]:
+def _with_inner_axis(program: Program) -> list[Program]:
+    """The nest; and before it, where its body is a loop that could be parallel too, the nest with that."""
+    last = code(point_body(program))[-1:]
+    if len(program.axes) < 3 and last and isinstance(last[0], Loop):
+        with suppress(IllegalStepError):
+            return [made_parallel(program, last[0]), program]
+    return [program]
+
+
+def _nest_ideas(patterns: Patterns, launch: Launch, freedoms: Freedoms) -> list[Idea | None]:
+    if freedoms.keep_launch:
+        return [staging.within_launch(patterns, launch.block)]
     lengths = {name: buffer.length for name, buffer in launch.buffers.items()}
     privatizing = sharing.privatizing_steps(patterns, lengths)
     return [
         *staging.reusing(patterns),
         staging.transposing(patterns),
+        staging.revisiting(patterns),
         sharing.collecting(patterns, privatizing),
         sharing.along_rows(patterns, privatizing),
         sharing.down_columns(patterns),

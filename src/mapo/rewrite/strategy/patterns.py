@@ -10,7 +10,6 @@ from math import prod
 from mapo.gpus import Gpu
 from mapo.rewrite.ir import Loop, Program
 from mapo.rewrite.ir.accesses import Access, Scope, accesses, scoped_statements
-from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.traversal import names_declared, names_written
 from mapo.rewrite.primitives.legality import loop_label
 from mapo.rewrite.primitives.nest import WARP
@@ -96,8 +95,7 @@ class Patterns:
             if array is None or array.space != "global":
                 continue
             around = access.scope.loops
-            index = access.subscripts[-1] if access.subscripts else Polynomial()
-            is_irregular = index.names & changing - {loop.index.name for loop in around}
+            is_irregular = access.flat_index.names & changing - {loop.index.name for loop in around}
             strides = {
                 loop.index.name: None if is_irregular else self._stride(access, loop) for loop in around
             }
@@ -106,9 +104,7 @@ class Patterns:
         return found
 
     def _stride(self, access: Access, loop: Loop) -> int | None:
-        if any(loop.index.name in subscript.names for subscript in access.subscripts[:-1]):
-            return WARP
-        stride = access.subscripts[-1].stride(loop.index.name) if access.subscripts else Polynomial()
+        stride = access.flat_index.stride(loop.index.name)
         return None if stride is None else stride.value(self.sizes)
 
     def cost(self, loop: Loop, streams: Iterable[Stream] | None = None) -> int:

@@ -172,3 +172,7 @@ def _collecting_plans(patterns: Patterns, steps: list[str]) -> Iterator[Plan]:
         wide = min(wide, factor)
         vectors = [maybe(f"vectorize {patterns.label(x)} {wide}")] if wide > 1 else ["peel_edges"]
         yield [block, *coarsen(patterns, x, factor), *vectors, *steps, RESTRICT]
+        if factor >= 32 and any("size=" in step for step in steps):
+            copied = [maybe(*(f"{step} copies={count}" for count in (32, 8, 2)), step) for step in steps]
+            large = cudaize(patterns, axes, fitted(patterns, axes, 1024, 1024))
+            yield [large, *coarsen(patterns, x, factor), *vectors, *copied, RESTRICT]

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import permutations
 from math import prod, sqrt
 
 from mapo.rewrite.ir import Loop
 from mapo.rewrite.primitives.nest import WARP
 from mapo.rewrite.primitives.vectors import VECTOR_BYTES
-from mapo.rewrite.strategy.drafting import Idea, Maybe, Plan, coarsen, cudaize, fitted, maybe, power_of_two
+from mapo.rewrite.strategy.drafting import (
+    Idea,
+    Maybe,
+    Plan,
+    coarsen,
+    cudaize,
+    fitted,
+    maybe,
+    power_of_two,
+    vector_width,
+)
 from mapo.rewrite.strategy.mapping import RESTRICT
 from mapo.rewrite.strategy.patterns import Patterns, Stream
 
@@ -116,6 +127,42 @@ def _patch_plans(patterns: Patterns, loop: Loop, staged: list[Stream], sharing: 
         yield [*plan, RESTRICT]
 
 
+def revisiting(patterns: Patterns) -> Idea | None:
+    """Where a thread reads the same row again in each iteration of an outer loop, it does several at once."""
+    plans: list[Plan] = []
+    block = cudaize(patterns, patterns.axes, fitted(patterns, patterns.axes, WARP, 128))
+    for inner in patterns.loops:
+        streams = patterns.inside(inner)
+        for outer in patterns.outer_loops(inner)[-1:]:
+            if any(
+                stream.is_read and stream.stride(inner) and stream.stride(outer) == 0 for stream in streams
+            ):
+                vectors = maybe(f"vectorize {inner.index.name} {vector_width(streams, inner)}")
+                factors = [factor for factor in (8, 4) if factor <= patterns.length(outer)]
+                plans += [
+                    [block, f"unroll_and_jam {patterns.label(outer)} {each}", vectors, RESTRICT]
+                    for each in factors
+                ]
+    return Idea(4, plans) if plans else None
+
+
+def within_launch(patterns: Patterns, block: Sequence[int]) -> Idea:
+    """What the author's block allows: its axes in any order that fits, and tiles of its shape."""
+    plans: list[Plan] = []
+    arrays = dict.fromkeys(stream.array for stream in patterns.streams if stream.is_read)
+    for axes in permutations(patterns.axes):
+        start = cudaize(patterns, axes, block)
+        plans.append([start, RESTRICT])
+        scattered = [each.array for each in patterns.streams if each.is_read and each.is_scattered(axes[0])]
+        plans.append(
+            [start, *(maybe(f"copy_to_shared {array} pad=1") for array in dict.fromkeys(scattered)), RESTRICT]
+        )
+        for loop in patterns.loops[:2]:
+            copies = [maybe(f"copy_to_shared {array}" + " pad=1" * (array in scattered)) for array in arrays]
+            plans.append([start, f"tile_by_index {patterns.label(loop)}={WARP}", *copies, RESTRICT])
+    return Idea(2, plans)
+
+
 def _strip_plans(patterns: Patterns, loop: Loop, staged: list[Stream]) -> Iterator[Plan]:
     axes, label = patterns.axes, patterns.label(loop)
     is_scattered = any(stream.is_scattered(axes[0]) for stream in staged)
@@ -128,7 +175,7 @@ def _strip_plans(patterns: Patterns, loop: Loop, staged: list[Stream]) -> Iterat
             cudaize(patterns, axes, fitted(patterns, axes, WARP, total)),
             *coarsen(patterns, axes[-1], factor),
         ]
-        copies = [maybe(f"copy_to_shared {array}" + (" pad=1" if is_scattered else "")) for array in arrays]
+        copies = [f"copy_to_shared {array}" + (" pad=1" if is_scattered else "") for array in arrays]
         yield [*start, f"tile_by_index {label}={depth}", *copies, f"unroll {label} 8", RESTRICT]
         if factor > 1:
             yield [*start, f"jam {label}", f"unroll {label} 4", RESTRICT]
