@@ -89,7 +89,7 @@ def optimize(
     machine's GPU chooses among the best few. `finalists` is how many of the best candidates to verify.
     """
     from mapo.rewrite import Freedoms, parse_recipe
-    from mapo.search import DEFAULT_BUDGET_SECONDS, Request, replay_recipe, search_kernel
+    from mapo.search import DEFAULT_BUDGET_SECONDS, Request, optimize_function, replay_recipe, search_kernel
 
     seconds = DEFAULT_BUDGET_SECONDS if budget is None else budget
     if not 0 < seconds <= 86_400:
@@ -99,11 +99,12 @@ def optimize(
     freedoms = Freedoms(keep_order=keep_order, keep_launch=keep_launch)
     folder = Path(output or kernel.source.path).parent
     request = Request(freedoms, folder, seconds, finalists, measure, progress)
-    if recipe is None:
-        result = search_kernel(kernel, request)
-    else:
-        steps = parse_recipe(SourceFile.read(Path(recipe)).text, os.fspath(recipe))
-        result = replay_recipe(kernel, steps, request)
+    steps = None if recipe is None else parse_recipe(SourceFile.read(Path(recipe)).text, os.fspath(recipe))
+
+    def improve(one: Kernel, asked: Request) -> Optimization:
+        return search_kernel(one, asked) if steps is None else replay_recipe(one, steps, asked)
+
+    result = optimize_function(kernel, request, improve) if kernel.c_function else improve(kernel, request)
     if output is not None and not result.failed:
         write_atomically(Path(output), result.source.encode())
     return result

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 
 from clang.cindex import Cursor, CursorKind, TypeKind
 
@@ -55,12 +56,26 @@ def read_function(source: SourceFile, options: LaunchOptions) -> Kernel:
     return dataclasses.replace(read(SourceFile(source.path, text), one_thread), c_function=described)
 
 
+def redefined(kernel: Kernel, values: Mapping[str, int]) -> Kernel:
+    """With other values for some macros: in the file's own `#define` lines, or else as with -D."""
+    source = kernel.c_function.source if kernel.c_function else kernel.source
+    lexed = parse_unit(source, kernel.options).root.lexed
+    own = [one.words for one in lexed.directives if one.name == "define" and one.words[1:]]
+    edits = {
+        (body[0].start, body[-1].end): str(values[name.text]) for name, *body in own if name.text in values
+    }
+    elsewhere = values.keys() - ({words[0].text for words in own} - kernel.options.defines.keys())
+    defines = LaunchOptions(kernel=kernel.name, defines={name: str(values[name]) for name in elsewhere})
+    reader = read_function if kernel.c_function else read
+    return reader(SourceFile(source.path, _edited(lexed.content, edits)), defines.overriding(kernel.options))
+
+
 def _parse_as_cuda(source: SourceFile, options: LaunchOptions) -> Unit:
     unit = parse_unit(source, options)
     lexed = unit.root.lexed
     tokens = [*lexed.code, *(word for directive in lexed.directives for word in directive.words)]
     edits = {(token.start, token.end): _KEYWORDS[token.text] for token in tokens if token.text in _KEYWORDS}
-    for bracket, token in zip(tokens, tokens[1:], strict=False):
+    for bracket, token in pairwise(tokens):
         if bracket.text == "[" and token.text in ("restrict", "static"):
             edits[token.start, token.end] = ""
     return parse_unit(SourceFile(source.path, _edited(lexed.content, edits)), options) if edits else unit

@@ -1,16 +1,18 @@
 """Sequential C: it becomes plain kernels, the search improves each, and all of them are verified together."""
 
 import dataclasses
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 from mapo.analysis import Analysis, analyze_kernel
 from mapo.errors import InputError, UndecidedError
-from mapo.kernel import Kernel, LaunchOptions, SourceFile, read_kernel_text
+from mapo.kernel import Kernel, LaunchNames, read_kernel_text
+from mapo.kernel.sequential import redefined
 from mapo.rewrite import Freedoms
+from mapo.rewrite.ir.values import integer_value
 from mapo.rewrite.lifting.geometry import integer_arguments
 from mapo.rewrite.sequential import (
     Parallelized,
@@ -21,13 +23,16 @@ from mapo.rewrite.sequential import (
     stage_options,
     with_launcher,
 )
+from mapo.search.loop import Request
 from mapo.search.results import Optimization, StepGain
 from mapo.verifier import Verdict, verify_sequence
 
 _COUNTED_LAUNCHES = 1_000_000
+_LARGE_SIZE = 64
+_ALIAS_DEPTH = 4
 
-Improve = Callable[[Kernel, float], Optimization]
-"""Searches or replays a recipe for one kernel, within a share of the budget."""
+Improve = Callable[[Kernel, Request], Optimization]
+"""Searches, or replays a recipe."""
 
 
 @dataclass(frozen=True)
@@ -36,29 +41,35 @@ class _Use:
     indices: Mapping[str, int]  # the host's, in the middle one
 
 
-def optimize_function(original: Kernel, freedoms: Freedoms, improve: Improve, *, folder: Path) -> Optimization:
+def optimize_function(original: Kernel, request: Request, improve: Improve) -> Optimization:
     """`before` is the plain kernels, with a thread for each iteration; the C itself is not timed."""
-    plan = parallelize(original, freedoms)
+    plan = parallelize(original, request.freedoms)
     uses = _uses(original, plan)
-    source = kernels_file(original, plan, {stage: use.indices for stage, use in uses.items()}, folder)
+    indices = {stage: use.indices for stage, use in uses.items()}
+    source = kernels_file(original, plan, indices, request.folder)
+    searched = sum(bool(stage.launch.axes) for stage in plan.stages)
+    share = dataclasses.replace(request, budget_seconds=request.budget_seconds / searched)
     results: dict[Stage, Optimization] = {}
-    parallel = sum(bool(stage.launch.axes) for stage in plan.stages)
     for stage in plan.stages:
-        kernel = read_kernel_text(source, stage_options(original, stage, uses[stage].indices))
-        if len(plan.stages) == 1:
-            kernel = dataclasses.replace(kernel, options=dataclasses.replace(kernel.options, kernel=None))
-        result = results[stage] = improve(kernel, 1 / parallel) if stage.launch.axes else _left_alone(kernel)
+        options = stage_options(original, stage, indices[stage])
+        kernel = read_kernel_text(
+            source, options if plan.stages[1:] else dataclasses.replace(options, kernel=None)
+        )
+        result = results[stage] = improve(kernel, share) if stage.launch.axes else _left_alone(kernel)
         if result.failed:
             return result
         source = result.source
     kernels = {stage: result.kernel for stage, result in results.items()}
-    source = with_launcher(source, original, plan, kernels)
-    verdict = _verify(original, plan, kernels, exact=freedoms.keep_order)
     weighted = [(uses[stage].count, result) for stage, result in results.items()]
     whole = weighted[0][1] if [count for count, _ in weighted] == [1] else _together(original.name, weighted)
-    notes = (*plan.notes, *whole.notes, f"The host calls launch_{original.name}, at the end of the file.")
-    assumptions = tuple(dict.fromkeys((*plan.assumptions, *whole.assumptions)))
-    return dataclasses.replace(whole, changed=True, source=source, assumptions=assumptions, verdict=verdict, notes=notes)
+    return dataclasses.replace(
+        whole,
+        changed=True,
+        source=with_launcher(source, original, plan, kernels),
+        assumptions=tuple(dict.fromkeys((*plan.assumptions, *whole.assumptions))),
+        verdict=_verify(original, plan, kernels, request.freedoms),
+        notes=(*plan.notes, *whole.notes, f"The host calls launch_{original.name}, at the end of the file."),
+    )
 
 
 def _left_alone(kernel: Kernel) -> Optimization:
@@ -78,18 +89,61 @@ def _uses(original: Kernel, plan: Parallelized) -> dict[Stage, _Use]:
         if middle is None:
             location = dataclasses.replace(original.location, line=stage.launch.line)
             raise InputError("this loop never runs at the given sizes; give larger ones with --arg", location)
-        uses[stage] = _Use(counts[stage.launch], {loop.index.name: middle[loop.index.name] for loop in stage.loops})
+        uses[stage] = _Use(
+            counts[stage.launch], {loop.index.name: middle[loop.index.name] for loop in stage.loops}
+        )
     return uses
 
 
-def _verify(original: Kernel, plan: Parallelized, kernels: Mapping[Stage, Kernel], *, exact: bool) -> Verdict:
+def _verify(
+    original: Kernel, plan: Parallelized, kernels: Mapping[Stage, Kernel], freedoms: Freedoms
+) -> Verdict:
+    """Where macros fix sizes that one thread cannot get through, both sides get smaller ones."""
+    setting = ""
+    try:
+        verdict = _verify_as_given(original, plan, kernels, {}, freedoms)
+    except UndecidedError:
+        if not (smaller := _smaller_macros(original, plan)):
+            raise
+        setting = " with " + " ".join(f"{name}={value}" for name, value in smaller.items())
+        shrunk = {stage: redefined(kernel, smaller) for stage, kernel in kernels.items()}
+        original = redefined(original, smaller)
+        verdict = _verify_as_given(original, plan, shrunk, _constants(original), freedoms)
+    return dataclasses.replace(verdict, reason=f"against the C run in order{setting}, {verdict.reason}")
+
+
+def _verify_as_given(
+    original: Kernel,
+    plan: Parallelized,
+    kernels: Mapping[Stage, Kernel],
+    constants: Mapping[str, int],
+    freedoms: Freedoms,
+) -> Verdict:
     def sequence(scalars: Mapping[str, int | float]) -> Iterator[tuple[Kernel, Mapping[str, int]]]:
         integers = {name: value for name, value in scalars.items() if isinstance(value, int)}
-        for launch, values in launches(plan.schedule, integers):
-            yield kernels[plan.stage_of(launch)], values
+        known = {**constants, **integers}
+        if not all(integer_value(fact, known) for fact in plan.requirements):
+            raise UndecidedError("the launcher refuses these sizes")
+        for launch, values in launches(plan.schedule, known):
+            stage = plan.stage_of(launch)
+            yield kernels[stage], {loop.index.name: values[loop.index.name] for loop in stage.loops}
 
-    verdict = verify_sequence(original, sequence, exact=exact)
-    return dataclasses.replace(verdict, reason=f"against the C run in order, {verdict.reason}")
+    return verify_sequence(original, sequence, exact=freedoms.keep_order)
+
+
+def _smaller_macros(original: Kernel, plan: Parallelized) -> dict[str, int]:
+    """Sizes keep their order, since one may be the pitch for another."""
+    texts, names = {**original.constants, **original.options.defines}, set(plan.sizes)
+    for _ in range(_ALIAS_DEPTH):
+        names |= {word for name in names for word in re.findall(r"\w+", texts.get(name, ""))}
+    given = {name: texts.get(name, "").strip("() ") for name in sorted(names)}
+    large = {name: int(text) for name, text in given.items() if text.isdecimal() and int(text) >= _LARGE_SIZE}
+    ranks = sorted(set(large.values()))
+    return {name: min(value, _LARGE_SIZE + 3 + 4 * ranks.index(value)) for name, value in large.items()}
+
+
+def _constants(kernel: Kernel) -> dict[str, int]:
+    return {name: value for name, value in LaunchNames(kernel).items() if isinstance(value, int)}
 
 
 def _together(name: str, weighted: list[tuple[int, Optimization]]) -> Optimization:
@@ -98,9 +152,13 @@ def _together(name: str, weighted: list[tuple[int, Optimization]]) -> Optimizati
     steps, recipes, notes, total = [], [], [], before.time_us
     for count, result in weighted:
         own, others = result.kernel.name, total - count * result.before.time_us
-        steps += [StepGain(f"{own}: {gain.step}", gain.time_us and others + count * gain.time_us) for gain in result.steps]
+        steps += [
+            StepGain(f"{own}: {gain.step}", gain.time_us and others + count * gain.time_us)
+            for gain in result.steps
+        ]
         recipes += [f"# {own}\n{result.recipe}"] if result.recipe else []
-        notes.append(f"{own} is launched {count:,} time{'s' * (count > 1)}, at a predicted {result.after.time_us:.1f} us each.")
+        times = "once" if count == 1 else f"{count:,} times"
+        notes.append(f"{own} is launched {times}, at a predicted {result.after.time_us:.1f} us.")
         notes += [f"{own}: {note}" for note in result.notes]
         total = others + count * result.after.time_us
     longest = max(weighted, key=lambda entry: entry[0] * entry[1].after.time_us)[1]
@@ -119,7 +177,7 @@ def _together(name: str, weighted: list[tuple[int, Optimization]]) -> Optimizati
 
 
 def _summed(name: str, weighted: list[tuple[int, Analysis]]) -> Analysis:
-    """What cannot be added up, such as the limiter and the launch, is that of the kernel that takes longest."""
+    """What cannot be added up, such as the limiter, is that of the kernel that takes longest."""
 
     def total(figure: Callable[[Analysis], float]) -> float:
         return sum(count * figure(analysis) for count, analysis in weighted)
@@ -127,7 +185,9 @@ def _summed(name: str, weighted: list[tuple[int, Analysis]]) -> Analysis:
     longest = max(weighted, key=lambda entry: entry[0] * entry[1].time_us)[1]
     summable = {key for _, analysis in weighted for key in analysis.metrics if key.endswith(".sum")}
     accesses = (
-        dataclasses.replace(one, requests=count * one.requests, transactions=count * one.transactions, ideal=count * one.ideal)
+        dataclasses.replace(
+            one, requests=count * one.requests, transactions=count * one.transactions, ideal=count * one.ideal
+        )
         for count, analysis in weighted
         for one in analysis.accesses
     )
@@ -138,7 +198,9 @@ def _summed(name: str, weighted: list[tuple[int, Analysis]]) -> Analysis:
         time_us=total(lambda analysis: analysis.time_us),
         floor_us=total(lambda analysis: analysis.floor_us),
         time_band_us=(total(lambda each: each.time_band_us[0]), total(lambda each: each.time_band_us[1])),
-        metrics={key: sum(count * each.metrics.get(key, 0) for count, each in weighted) for key in sorted(summable)},
+        metrics={
+            key: sum(count * each.metrics.get(key, 0) for count, each in weighted) for key in sorted(summable)
+        },
         accesses=tuple(accesses),
         findings=tuple(finding for _, analysis in weighted for finding in analysis.findings),
     )

@@ -2,6 +2,7 @@
 
 from mapo.verifier.execution import Execution, Runner
 from mapo.verifier.inputs import Inputs
+from mapo.verifier.sequence import verify_sequence
 from mapo.verifier.verdict import Trial, Verdict
 from mapo.verifier.verify import require_sound, screen, verify_kernels, verify_resized
 
@@ -15,4 +16,5 @@ __all__ = [
     "screen",
     "verify_kernels",
     "verify_resized",
+    "verify_sequence",
 ]

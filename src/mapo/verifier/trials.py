@@ -67,6 +67,9 @@ class Trials:
         except InputError as error:
             self.fail(plan, baseline.inputs, f"the candidate cannot be launched ({error.message})")
             return
+        except UndecidedError as error:
+            self.note(plan, baseline.inputs, "dropped", error.message)
+            return
         self.work += cost(baseline.execution.work + execution.work, baseline.execution.size)
         mismatch = self.misconduct(baseline.inputs, execution.faults)
         if mismatch is None and not execution.finished:

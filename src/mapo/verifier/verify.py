@@ -27,8 +27,10 @@ def verify_kernels(
     Raises KernelFaultError if the original races or faults, InputError if the parameters differ, and
     UndecidedError where too little could be run.
     """
-    reference = Reference.of(original)
     subject = pair(original, candidate)
+    if original.c_function:  # its one thread cannot be sampled
+        return verify_resized(original, subject.run_checked, exact=exact)
+    reference = Reference.of(original)
     budget = int(seconds * _WORK_PER_SECOND)
     trials = _resized_trials(reference, subject.run_checked, exact, budget)
     for plan in _timed_plans(reference, candidate):

@@ -11,16 +11,17 @@ from mapo.rewrite.ir.accesses import accesses
 from mapo.rewrite.ir.build import binary
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.printing import format_expression
-from mapo.rewrite.ir.traversal import names_written
+from mapo.rewrite.ir.traversal import names_in, names_written
 from mapo.rewrite.ir.values import integer_value
 
 
 def independence(
     program: Program, loop: Loop, values: Mapping[str, int]
-) -> tuple[Dependence | None, tuple[str, ...]]:
-    """What the loop carries, if anything; or else the assumptions, true of `values`, on which that rests."""
+) -> tuple[Dependence | None, tuple[Expression, ...]]:
+    """What the loop carries, if anything; or else the facts, true of `values`, on which that rests."""
     dependence = carried_dependence(program, loop)
-    facts = tuple(dict.fromkeys(_plausible_facts(program, loop, values))) if dependence else ()
+    plausible = dict.fromkeys(_plausible_facts(program, loop, values)) if dependence else ()
+    facts = tuple(fact for fact in plausible if names_in(fact) <= {scalar.name for scalar in program.scalars})
     if not facts:
         return dependence, ()
     if dependence := carried_dependence(program, loop, facts):
@@ -29,7 +30,11 @@ def independence(
         others = tuple(other for other in facts if other is not fact)
         if carried_dependence(program, loop, others) is None:
             facts = others
-    return None, tuple(f"Rows do not overlap: {format_expression(fact)}." for fact in facts)
+    return None, facts
+
+
+def as_assumption(fact: Expression) -> str:
+    return f"Rows do not overlap: {format_expression(fact)}."
 
 
 def _plausible_facts(program: Program, loop: Loop, values: Mapping[str, int]) -> Iterator[Expression]:

@@ -1,4 +1,4 @@
-"""Integer formulas for isl. Whatever is not linear becomes an unknown of its own, which only adds solutions."""
+"""Integer formulas for isl. What is not linear becomes an unknown of its own, which only adds solutions."""
 
 from __future__ import annotations
 
@@ -95,7 +95,8 @@ class System:
     def _definition(self, name: str, atom: Expression) -> str:
         match atom:
             case Call(function="min" | "max", arguments=(left, right)) if atom.type.is_integer:
-                return f"{name} = {atom.function}({self.term(Polynomial.of(left))}, {self.term(Polynomial.of(right))})"
+                first, second = self.term(Polynomial.of(left)), self.term(Polynomial.of(right))
+                return f"{name} = {atom.function}({first}, {second})"
             case Binary(operator="/" | "%") if atom.type.is_integer and not _may_wrap(
                 atom.left, atom.type.kind
             ):

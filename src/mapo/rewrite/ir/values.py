@@ -20,18 +20,20 @@ _OPERATIONS: dict[tuple[str, int], Callable[..., int]] = {
     ("%", 2): lambda left, right: left - right * int(Fraction(left, right)),
     ("<<", 2): lambda left, right: left << min(right, 64),
     (">>", 2): operator.rshift,
+    ("<=", 2): operator.le,
+    (">", 2): operator.gt,
     ("min", 2): min,
     ("max", 2): max,
 }
 
 
 def integer_value(expression: Expression, known: Mapping[str, int]) -> int | None:
-    """None unless it is arithmetic on constants and `known` variables, which may be fields such as `p.n`."""
-    if not expression.type.is_integer:
+    """None unless it is arithmetic on constants and `known` names: variables, fields or changed constants."""
+    if not expression.type.is_integer and expression.type.kind != "bool":
         return None
     match expression:
         case Constant():
-            return int(expression.value)
+            return known.get(expression.text, int(expression.value))
         case Name() | Member():
             return known.get(format_expression(expression))
         case Macro():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from clang.cindex import Cursor
 
-from mapo.rewrite.ir import Array, Block, Element, Name
+from mapo.rewrite.ir import Array, Block, Element, Expression, Name
 from mapo.rewrite.ir.build import integer
 from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.effects import Unit
@@ -28,6 +28,7 @@ class Body:
     statements: Block
     assumptions: tuple[str, ...]
     opaque: tuple[tuple[int, str], ...]  # each line that stayed text, and the construct to blame
+    row_shapes: Mapping[str, tuple[Expression, ...] | None]  # see `row_shape`; none for a flat array
 
 
 def lift_body(unit: Unit, function: Function, aliases: Mapping[str, str]) -> Body:
@@ -49,12 +50,17 @@ def _attempt(unit: Unit, function: Function, aliases: Mapping[str, str], pinned:
     scalars = _bind_parameters(frame)
     for name, target in aliases.items():
         lifting.arrays[name] = replace(lifting.arrays[name], alias_of=target)
-    statements = localized(with_indirect_effects(StatementLifter(frame).body()))
+    lifter = StatementLifter(frame)
+    shapes = {each.cursor.spelling: lifter.row_shape(each) for each in function.parameters}
+    statements = localized(with_indirect_effects(lifter.body()))
     if counter := shared_counter(statements):
         raise PinnedVariableError(lifting.counters[counter])
     statements = ascending(statements, lifting.new_name)
     assumptions = tuple(dict.fromkeys(lifting.assumptions))
-    return Body(scalars, tuple(lifting.arrays.values()), statements, assumptions, tuple(lifting.notes))
+    row_shapes = {name: shape for name, shape in shapes.items() if shape != ()}
+    return Body(
+        scalars, tuple(lifting.arrays.values()), statements, assumptions, tuple(lifting.notes), row_shapes
+    )
 
 
 def _bind_parameters(frame: Frame) -> tuple[Name, ...]:
@@ -65,10 +71,8 @@ def _bind_parameters(frame: Frame) -> tuple[Name, ...]:
             continue
         name, element = frame.name_for(variable), types.innermost(variable.type)
         words = frame.type_words(parameter)
-        is_hidden = types.is_pointer(variable.type) and "*" not in (
-            words or ()
-        )  # behind a typedef or a macro
-        of = frame.written_type(element, None if is_hidden else words)
+        is_typedef = types.is_indirect(variable.type) and not set(variable.type.spelling) & set("*[&")
+        of = frame.written_type(element, None if is_typedef else words)
         is_usable = types.is_plain_data(element)
         if types.is_indirect(variable.type):
             frame.lifting.arrays[name] = Array(name, of)

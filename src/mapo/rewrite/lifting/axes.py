@@ -219,11 +219,7 @@ class _Replacer:
 
 def _without_idle_cast(expression: Expression) -> Expression:
     """`(int)(unsigned)i`, for an int."""
-    if isinstance(expression, Cast) and isinstance(inner := expression.operand, Cast):
-        if (
-            inner.operand.type == expression.type
-            and inner.type.is_integer
-            and inner.type.size == expression.type.size
-        ):
-            return inner.operand if expression.type.is_integer else expression
+    match expression:
+        case Cast(Cast(operand, between), outer) if operand.type == outer and between.size == outer.size:
+            return operand if outer.is_integer and between.is_integer else expression
     return expression

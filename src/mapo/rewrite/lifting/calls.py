@@ -50,8 +50,8 @@ class CallLifter(ExpressionLifter):
         """A helper's statements, in which `return x;` assigns to `result` and then returns."""
 
     def arguments(self, node: Node) -> list[Node]:
-        given = list(node.cursor.get_arguments())
-        found = [child for child in node.children if child.cursor in given]
+        given = [argument.hash for argument in node.cursor.get_arguments()]
+        found = [child for child in node.children if child.cursor.hash in given]
         if len(found) != len(given):
             raise InexpressibleError("a call that leaves an argument to its default")
         return found

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from clang.cindex import CursorKind
 
 from mapo.rewrite.ir import Constant
@@ -30,7 +32,8 @@ _SUFFIXES = {
     "long long": "ll",
     "unsigned long long": "ull",
 }
-_WARP_SIZE = 32
+# libclang does not evaluate these.
+_BUILT_IN_VALUES = {"warpSize": 32, "INFINITY": math.inf, "HUGE_VALF": math.inf, "NAN": math.nan}
 
 
 def _written(node: Node) -> Node:
@@ -48,8 +51,7 @@ def named_constant(frame: Frame, node: Node) -> Constant | None:
     if name is None:
         return None
     written = _written(node)
-    is_warp_size = written.variable is not None and written.variable.spelling == "warpSize"
-    value = _WARP_SIZE if is_warp_size else constant_value(written.cursor)
+    value = _BUILT_IN_VALUES[name] if name in _BUILT_IN_VALUES else constant_value(written.cursor)
     of = written.cursor.type.get_canonical()
     if of.get_declaration().kind == CursorKind.ENUM_DECL:
         of = node.cursor.type

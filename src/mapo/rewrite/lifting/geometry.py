@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from math import prod
 
 from mapo.errors import InputError
-from mapo.kernel import Kernel, LaunchNames, evaluate, names_in, parse_expression
+from mapo.kernel import Kernel, LaunchNames, evaluate, names_in, parse_expression, scalar_fields
 from mapo.rewrite.ir import Call, Constant, Expression, Name
 from mapo.rewrite.ir.build import add, binary, builtin, integer, literal_value, multiply, subtract
 from mapo.rewrite.ir.polynomial import Polynomial
@@ -23,6 +23,15 @@ _GROWTH = 1031  # past a block, and a multiple of none
 _Fraction = tuple[Expression, Expression]
 
 
+def integer_arguments(kernel: Kernel) -> Mapping[str, int]:
+    """The integers that are passed by value, fields of structs among them."""
+    names = LaunchNames(kernel)
+    fields = (
+        each for one in kernel.parameters if not one.is_pointer for each in scalar_fields(one.name, one.dtype)
+    )
+    return {name: int(names[name]) for name, dtype, _ in fields if dtype.kind in "iub" and name in names}
+
+
 class Geometry:
     def __init__(self, kernel: Kernel, scalars: tuple[Name, ...]) -> None:
         self._names = LaunchNames(kernel)
@@ -31,11 +40,7 @@ class Geometry:
         self._texts = dict(
             zip(DIGITS, (text for shape in shapes for text in (*shape, "1", "1")[:3]), strict=True)
         )
-        self.values: Mapping[str, int] = {
-            name: value
-            for name in (*self._scalars, *kernel.options.args)
-            if name in self._names and isinstance(value := self._names[name], int)
-        }
+        self.values = integer_arguments(kernel)
 
     def threads(self, digits: Iterable[str], values: Mapping[str, int] | None = None) -> int:
         """How many values the digits take together."""

@@ -21,7 +21,7 @@ _recent: list[tuple[Kernel, Lifted]] = []
 
 
 def lift(kernel: Kernel) -> Lifted:
-    """Never fails on a kernel that compiles: at worst the body is one piece of text, and the notes say why."""
+    """At worst the body is one piece of text, and the notes say why."""
     for other, lifted in _recent:
         if other is kernel or other == kernel:
             return lifted

@@ -22,6 +22,7 @@ from mapo.rewrite.ir.traversal import (
     names_used,
     names_written,
     operands,
+    rewrite_statements,
     with_blocks,
 )
 
@@ -63,6 +64,18 @@ def ascending(block: Block, new_name: Callable[[str], str]) -> Block:
         return replace(statement, index=count, start=integer(0), stop=trips, step=integer(1), body=body)
 
     return tuple(map(turned, block))
+
+
+def without_leftovers(body: Block, suspects: set[str]) -> Block:
+    """Drops the declarations of those suspects that nothing uses."""
+    unused = suspects - names_used(body)
+
+    def dropped(statement: Statement) -> Block | None:
+        is_leftover = isinstance(statement, Declare) and statement.name in unused
+        return () if is_leftover and not any(map(has_atomic, operands(statement))) else None
+
+    rest = rewrite_statements(body, dropped)
+    return body if rest == body else without_leftovers(rest, suspects)
 
 
 def _placed(declaration: Declare, scope: Block) -> Block:

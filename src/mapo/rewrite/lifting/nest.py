@@ -6,10 +6,9 @@ from dataclasses import replace
 from itertools import islice, takewhile
 from typing import cast
 
-from mapo.rewrite.dependences import independence
+from mapo.rewrite.dependences import as_assumption, independence
 from mapo.rewrite.ir import (
     Barrier,
-    Block,
     Comment,
     Declare,
     Dimension,
@@ -23,11 +22,8 @@ from mapo.rewrite.ir import (
 from mapo.rewrite.ir.build import add, minimum
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.traversal import (
-    has_atomic,
     names_used,
     names_written,
-    operands,
-    rewrite_statements,
     statements,
 )
 from mapo.rewrite.ir.values import integer_value
@@ -35,6 +31,7 @@ from mapo.rewrite.lifting.axes import MOST_AXES, Axis, in_terms_of, partitions
 from mapo.rewrite.lifting.flattened import unflattened
 from mapo.rewrite.lifting.geometry import DIGITS, Geometry
 from mapo.rewrite.lifting.guards import Bound, bounds, without_guards
+from mapo.rewrite.lifting.locals import without_leftovers
 from mapo.rewrite.lifting.refusals import InexpressibleError, LiftError
 from mapo.rewrite.lifting.returns import without_returns
 
@@ -90,10 +87,10 @@ def _nest(program: Program, axes: tuple[Axis, ...], geometry: Geometry) -> Progr
         )
         loops.append(loop)
         implied += guards
-    body = _without_leftovers(without_guards(body, implied), names_used(program.body))
+    body = without_leftovers(without_guards(body, implied), names_used(program.body))
     opening = tuple(takewhile(lambda statement: isinstance(statement, Comment), program.body))
     loops, body = unflattened(loops, body[len(opening) :], geometry.values)
-    body = _without_leftovers(body, names_used(program.body))
+    body = without_leftovers(body, names_used(program.body))
     for loop in loops:
         body = (replace(loop, body=body),)
     nest = replace(program, body=opening + body)
@@ -170,25 +167,13 @@ def _launched(axis: Axis, geometry: Geometry) -> tuple[Dimension, int] | None:
     return cast(Dimension, dimension), geometry.threads([thread]) if thread in axis.digits else 1
 
 
-def _without_leftovers(body: Block, once_used: set[str]) -> Block:
-    """Drops the locals that only the guards and the launch needed."""
-    unused = once_used - names_used(body)
-
-    def dropped(statement: Statement) -> Block | None:
-        is_leftover = isinstance(statement, Declare) and statement.name in unused
-        return () if is_leftover and not any(map(has_atomic, operands(statement))) else None
-
-    rest = rewrite_statements(body, dropped)
-    return body if rest == body else _without_leftovers(rest, once_used)
-
-
 def _with_independent_iterations(nest: Program, one_a_thread: set[Name], geometry: Geometry) -> Program:
     """The iterations that one thread ran in turn need not be independent, even without a race."""
     for loop in nest.axes:
         if loop.index not in one_a_thread:
-            dependence, assumptions = independence(nest, loop, geometry.values)
+            dependence, facts = independence(nest, loop, geometry.values)
             if dependence:
                 raise LiftError(str(dependence), nest.location(dependence.line))
-            for assumption in assumptions:
-                nest = nest.assuming(assumption)
+            for fact in facts:
+                nest = nest.assuming(as_assumption(fact))
     return nest

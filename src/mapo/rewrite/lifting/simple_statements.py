@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from clang import cindex
 from clang.cindex import Cursor, CursorKind, StorageClass
 
 from mapo.rewrite.ir import (
@@ -46,7 +47,9 @@ class SimpleStatementLifter(CallLifter):
         variable, line = node.cursor, self.frame.line(node)
         of, initializer = variable.type, _initializer(node)
         attributes = [child.kind for child in node.children if child.kind.is_attribute()]
-        is_lasting = variable.storage_class == (StorageClass.EXTERN if is_shared(variable) else StorageClass.STATIC)
+        is_lasting = variable.storage_class == (
+            StorageClass.EXTERN if is_shared(variable) else StorageClass.STATIC
+        )
         if is_lasting or types.is_volatile(of) or not set(attributes) <= set(_HARMLESS_ATTRIBUTES):
             raise InexpressibleError("a static, extern, volatile or aligned variable")
         if types.is_pointer(of) or types.is_reference(of):
@@ -59,7 +62,7 @@ class SimpleStatementLifter(CallLifter):
         element = types.innermost(of)
         is_deduced = value is not None and "auto" in (words or ()) and value.type == types.ir_type(element)
         declared = value.type if value and is_deduced else self.frame.written_type(element, words)
-        shape = self._shape(node)
+        shape = self._extents(node, _rank(of))
         name = self.frame.name_for(variable)
         is_memory = bool(shape) or is_shared(variable)
         self.frame.bindings[variable] = Element(name, (), declared) if is_memory else Name(name, declared)
@@ -73,10 +76,16 @@ class SimpleStatementLifter(CallLifter):
             qualifier = "const" if of.is_const_qualified() else ""
             self.lifting.hoist(Declare(name, declared, value, shape, qualifier, line=line))
 
-    def _shape(self, node: Node) -> tuple[Expression, ...]:
-        rank = node.cursor.type.get_canonical().spelling.count("[")
-        if not rank:
-            return ()
+    def row_shape(self, parameter: Node) -> tuple[Expression, ...] | None:
+        """(n, m) for `float a[][n][m]`; None where a typedef or a macro hides them."""
+        of = parameter.cursor.type
+        try:
+            return self._extents(parameter, _rank(of) - types.is_array(of))
+        except InexpressibleError:
+            return None
+
+    def _extents(self, node: Node, rank: int) -> tuple[Expression, ...]:
+        """The innermost ones, which libclang lists first."""
         if len(node.operands) < rank:
             raise InexpressibleError("an array whose type has a name of its own")
         with self.lifting.hoisting(None):
@@ -160,6 +169,10 @@ class SimpleStatementLifter(CallLifter):
             self.lifting.hoist(Evaluate(value, line=line))
         else:
             raise InexpressibleError(f"a call of `{name}`")
+
+
+def _rank(of: cindex.Type) -> int:
+    return int(of.get_canonical().spelling.count("["))
 
 
 def _initializer(variable: Node) -> Node | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 
 from clang.cindex import CursorKind
 
@@ -60,7 +61,7 @@ class StatementLifter(SimpleStatementLifter):
         if any(part.kind in (CursorKind.LABEL_STMT, CursorKind.GOTO_STMT) for part in body.walk()):
             raise InexpressibleError("a `goto`")
         tokens = self.function.tokens(body.start, body.end)
-        for token, following in zip(tokens, tokens[1:], strict=False):
+        for token, following in pairwise(tokens):
             if token.text == "#" and following.text != "pragma":
                 raise InexpressibleError(f"the `#{following.text}` on line {token.line}")
         return self._block(body, body.start)

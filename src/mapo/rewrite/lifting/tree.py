@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from clang.cindex import Cursor, CursorKind, SourceLocation, SourceRange, TokenKind
@@ -48,8 +49,12 @@ class Node:
         return str(self.cursor.spelling) if is_binary else ""
 
     @property
+    def is_expression(self) -> bool:
+        return bool(self.kind.is_expression() or self.kind == CursorKind.BUILTIN_BIT_CAST_EXPR)
+
+    @property
     def operands(self) -> list[Node]:
-        return [child for child in self.children if child.kind.is_expression()]
+        return [child for child in self.children if child.is_expression]
 
     @property
     def is_implicit(self) -> bool:
@@ -125,7 +130,7 @@ class Function:
     def code(self, start: int, end: int) -> str:
         """The text on one line and without comments."""
         tokens = self.tokens(start, end)
-        gaps = ["", *(" " * (one.end < other.start) for one, other in zip(tokens, tokens[1:], strict=False))]
+        gaps = ["", *(" " * (one.end < other.start) for one, other in pairwise(tokens))]
         return "".join(gap + token.text for gap, token in zip(gaps, tokens, strict=False))
 
     def _token(self, token: Cursor) -> Token:
@@ -152,13 +157,13 @@ class Function:
 
     def _find_whole_macros(self) -> None:
         roots: dict[Use, list[tuple[Node, Node]]] = defaultdict(list)
-        for parent in self.body.walk():
+        for parent in self.root.walk():
             for child in parent.children:
                 is_inside = (parent.start, parent.end) == (child.start, child.end)
                 if child.macro and child.end == child.macro.end and not is_inside:
                     roots[child.macro].append((parent, child))
         for use, ((parent, child), *others) in roots.items():
-            if not others and child.kind.is_expression() and self._stands_apart(parent, child):
+            if not others and child.is_expression and self._stands_apart(parent, child):
                 use.is_whole = child.is_macro = True
 
     def _stands_apart(self, parent: Node, child: Node) -> bool:

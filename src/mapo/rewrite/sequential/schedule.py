@@ -1,0 +1,79 @@
+"""What the host does: launches, and sequential loops around them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from mapo.rewrite.ir import Block, Expression, Loop
+from mapo.rewrite.ir.values import integer_value
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """One thread runs `body` for each iteration of the axes. With none, one thread runs it once."""
+
+    axes: tuple[Loop, ...]  # outermost first; their own bodies are not used
+    body: Block
+    line: int
+    facts: tuple[Expression, ...]  # without which the axes are not parallel
+    obstacle: str  # why there are no axes
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat:
+    loop: Loop  # its own body is not used
+    steps: Schedule
+    obstacle: str  # why it is not parallel
+
+
+Schedule = tuple[Launch | Repeat, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A kernel of the result."""
+
+    name: str
+    launch: Launch
+    loops: tuple[Loop, ...]  # the host's; their indices are its last parameters
+    body: Block  # the launch's, with flat arrays
+
+
+@dataclass(frozen=True)
+class Parallelized:
+    schedule: Schedule
+    stages: tuple[Stage, ...]
+    indent: str
+    requirements: tuple[Expression, ...]  # on the parameters; the launcher checks them
+    sizes: frozenset[str]  # the named constants in loop bounds and array shapes
+    assumptions: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def stage_of(self, launch: Launch) -> Stage:
+        return next(stage for stage in self.stages if stage.launch is launch)
+
+
+def placed_launches(
+    schedule: Schedule, loops: tuple[Loop, ...] = ()
+) -> Iterator[tuple[Launch, tuple[Loop, ...]]]:
+    for step in schedule:
+        if isinstance(step, Launch):
+            yield step, loops
+        else:
+            yield from placed_launches(step.steps, (*loops, step.loop))
+
+
+def iterations(loop: Loop, values: Mapping[str, int]) -> range:
+    start, stop, step = (integer_value(bound, values) for bound in (loop.start, loop.stop, loop.step))
+    return range(0) if start is None or stop is None or not step else range(start, stop, step)
+
+
+def launches(schedule: Schedule, values: Mapping[str, int]) -> Iterator[tuple[Launch, Mapping[str, int]]]:
+    """Each launch that is not empty, in order, with the values of the parameters and the host's indices."""
+    for step in schedule:
+        if isinstance(step, Repeat):
+            for index in iterations(step.loop, values):
+                yield from launches(step.steps, {**values, step.loop.index.name: index})
+        elif all(iterations(axis, values) for axis in step.axes):
+            yield step, values

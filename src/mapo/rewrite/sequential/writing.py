@@ -1,0 +1,147 @@
+"""The CUDA file for a parallelized function: plain kernels, a thread an iteration, and a host launcher."""
+
+from __future__ import annotations
+
+import dataclasses
+import textwrap
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from mapo.kernel import Kernel, LaunchOptions, Scalar, SourceFile, format_options
+from mapo.rewrite.emitting.grid import DIMENSIONS, option_text
+from mapo.rewrite.ir import Block, Cast, Declare, Expression, If
+from mapo.rewrite.ir.build import add, all_of, binary, builtin, literal_value, multiply, negation, subtract
+from mapo.rewrite.ir.printing import WIDTH, format_block, format_expression
+from mapo.rewrite.ir.renaming import free_name
+from mapo.rewrite.lifting import LiftError
+from mapo.rewrite.output.host_arithmetic import as_host_code
+from mapo.rewrite.sequential.schedule import Parallelized, Repeat, Schedule, Stage
+
+_BLOCKS = {0: (1,), 1: (256,), 2: (32, 8), 3: (32, 4, 2)}  # by the number of axes
+
+
+def kernels_file(
+    original: Kernel, plan: Parallelized, indices: Mapping[Stage, Mapping[str, int]], folder: Path
+) -> SourceFile:
+    """`indices` are the values of the host's indices at which each kernel is to be analysed."""
+    function = original.c_function
+    assert function is not None
+    kernels = []
+    for stage in plan.stages:
+        options = stage_options(original, stage, indices[stage])
+        lines = [
+            f"// mapo: {line}" for line in format_options(dataclasses.replace(options, kernel=None), folder)
+        ]
+        extra = [f"{loop.index.type.spelling} {loop.index.name}" for loop in stage.loops]
+        lines += _listed(f"__global__ void {stage.name}(", [*function.parameters, *extra], ") {")
+        kernels.append("\n".join(lines) + "\n" + format_block(_thread_body(stage), plan.indent, 1) + "}")
+    text = _newlines_like(function.source, "\n\n".join(kernels))
+    # Beside the C file, so that its includes are found.
+    return SourceFile(function.source.path.with_suffix(".cu"), function.above + text + function.below)
+
+
+def stage_options(original: Kernel, stage: Stage, indices: Mapping[str, int]) -> LaunchOptions:
+    axes, block = stage.launch.axes[::-1], _BLOCKS[len(stage.launch.axes)]
+    known = {*original.constants, *original.options.defines}
+    lengths = [option_text(subtract(axis.stop, axis.start), known) for axis in axes]
+    if None in lengths:
+        raise LiftError("a launch option cannot express this loop's range", original.location)
+    grid = tuple(f"ceil({length}/{threads})" for length, threads in zip(lengths, block, strict=False))
+    args = {**original.options.args, **{name: Scalar(str(value)) for name, value in indices.items()}}
+    return dataclasses.replace(
+        original.options, kernel=stage.name, grid=grid or ("1",), block=tuple(map(str, block)), args=args
+    )
+
+
+def _thread_body(stage: Stage) -> Block:
+    axes = stage.launch.axes
+    if not axes:
+        return stage.body
+    indices = []
+    for axis, dimension in zip(reversed(axes), DIMENSIONS, strict=False):
+        block: Expression = builtin("blockIdx", dimension)
+        block = Cast(block, axis.index.type) if axis.index.type.size > 4 else block
+        number = binary("+", multiply(block, builtin("blockDim", dimension)), builtin("threadIdx", dimension))
+        indices.append(Declare(axis.index.name, axis.index.type, add(number, axis.start)))
+    return (*indices, If(all_of(binary("<", axis.index, axis.stop) for axis in axes), stage.body))
+
+
+def with_launcher(
+    source: SourceFile, original: Kernel, plan: Parallelized, kernels: Mapping[Stage, Kernel]
+) -> SourceFile:
+    """`kernels` give the launch of each stage, as it is in `source`."""
+    function = original.c_function
+    assert function is not None
+    indices = {loop.index.name for stage in plan.stages for loop in stage.loops}
+    stream = free_name("stream", {*indices, *(parameter.name for parameter in original.parameters)})
+    lines = [
+        f"// Does the work of the C function {original.name} on device pointers, and does not wait for it."
+    ]
+    lines.append("// It assumes that:")
+    for assumption in plan.assumptions:
+        lines += textwrap.wrap(assumption, WIDTH, initial_indent="//   - ", subsequent_indent="//     ")
+    parameters = [*function.parameters, f"cudaStream_t {stream} = 0"]
+    lines += _listed(f"cudaError_t launch_{original.name}(", parameters, ") {")
+    for fact in plan.requirements:
+        lines.append(f"{plan.indent}if ({format_expression(negation(fact))}) return cudaErrorInvalidValue;")
+    lines += _Launcher(plan, kernels, stream).steps(plan.schedule, plan.indent)
+    lines += [f"{plan.indent}return cudaGetLastError();", "}"]
+    text = source.text.rstrip("\r\n") + _newlines_like(function.source, "\n\n" + "\n".join(lines) + "\n")
+    return SourceFile(source.path, text)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Launcher:
+    plan: Parallelized
+    kernels: Mapping[Stage, Kernel]
+    stream: str
+
+    def steps(self, schedule: Schedule, margin: str) -> Iterator[str]:
+        inner = margin + self.plan.indent
+        for step in schedule:
+            if isinstance(step, Repeat):
+                empty = dataclasses.replace(step.loop, body=(), unroll=None)
+                yield margin + format_block((empty,)).splitlines()[0]
+                yield from self.steps(step.steps, inner)
+                yield margin + "}"
+                continue
+            kernel = self.kernels[self.plan.stage_of(step)]
+            # A grid of no blocks is an error, where a loop of no iterations is none.
+            unsure = [axis for axis in step.axes if literal_value(subtract(axis.stop, axis.start)) is None]
+            if unsure:
+                has_work = all_of(binary(">", axis.stop, axis.start) for axis in unsure)
+                yield f"{margin}if ({format_expression(has_work)}) {{"
+            yield from self._launch(kernel, inner if unsure else margin)
+            yield from [margin + "}"] if unsure else []
+
+    def _launch(self, kernel: Kernel, margin: str) -> list[str]:
+        options, names = kernel.options, [parameter.name for parameter in kernel.parameters]
+        grid, block = (_dimensions(shape or ()) for shape in (options.grid, options.block))
+        settings = [grid, block, as_host_code(options.shared or "0", {}), self.stream]
+        *lines, last = _listed(f"{margin}{kernel.name}<<<", settings, ">>>(")
+        if len(call := f"{last}{', '.join(names)});") <= WIDTH:
+            return [*lines, call]
+        return [*lines, last, *_listed(margin + self.plan.indent, names, ");")]
+
+
+def _dimensions(shape: tuple[str, ...]) -> str:
+    sizes = [as_host_code(size, {}) for size in shape]
+    return sizes[0] if len(sizes) == 1 else f"dim3({', '.join(sizes)})"
+
+
+def _listed(opening: str, items: list[str], closing: str) -> list[str]:
+    lines = [opening]
+    for position, item in enumerate(items, 1):
+        word = item + ("," if position < len(items) else "")
+        if position == 1:
+            lines[-1] += word
+        elif len(lines[-1].expandtabs(4)) + len(word) + len(closing) < WIDTH:
+            lines[-1] += " " + word
+        else:
+            lines.append("".join(letter if letter == "\t" else " " for letter in opening) + word)
+    lines[-1] += closing
+    return lines
+
+
+def _newlines_like(model: SourceFile, text: str) -> str:
+    return text.replace("\n", "\r\n") if "\r\n" in model.text else text
