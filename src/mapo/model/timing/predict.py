@@ -51,7 +51,7 @@ class Timing:
 def predict_time(gpu: Gpu, workload: Workload, clock_mhz: float | None = None) -> Timing:
     clock_mhz = clock_mhz or gpu.clock_mhz
     blocks, longest = _typical_blocks(workload)
-    on_busiest_sm = math.ceil(blocks / gpu.sms)
+    on_busiest_sm = math.ceil(max(round(blocks), 1) / gpu.sms)
     accesses = machine_accesses(gpu, workload)
     phases = _phase_starts(workload)
     launch_busy = np.add.reduceat(unit_cycles(gpu, workload, accesses, clock_mhz), phases)
@@ -63,6 +63,9 @@ def predict_time(gpu: Gpu, workload: Workload, clock_mhz: float | None = None) -
     waves = _waves(on_busiest_sm, workload.occupancy.blocks_per_sm)
     alone, bottleneck = _block_cycles(gpu, busy, stalls)
     in_waves = sum(count * _wave_cycles(gpu, alone, bottleneck, size) for size, count in waves)
+    # A block that leaves at once still holds a place on an SM while it starts.
+    idle_blocks = workload.blocks - blocks
+    in_waves += idle_blocks / gpu.sms / workload.occupancy.blocks_per_sm * gpu.fit.block_latency
     serial = {
         "atomics": hottest_atomic_cycles(gpu, workload, accesses),
         "blocks": workload.blocks * gpu.fit.block_cycles,
@@ -85,8 +88,9 @@ def _typical_blocks(workload: Workload) -> tuple[float, float]:
     Blocks that leave at the kernel's guard then neither hide latency nor fill a wave.
     """
     work, count = np.array(workload.traffic.block_work or [(1.0, workload.blocks)]).T
-    typical = (work * work) @ count / (work @ count)
-    return min(float(work @ count / typical), workload.blocks), float(work.max() / typical)
+    total = float(work @ count)
+    blocks = min(total**2 / float(work**2 @ count), workload.traffic.working_blocks or workload.blocks)
+    return blocks, max(float(work.max()) * blocks / total, 1)
 
 
 def _phase_starts(workload: Workload) -> list[int]:

@@ -1,0 +1,169 @@
+"""Each test has one mechanism decide the time, and an expected value from arithmetic or a measurement."""
+
+import dataclasses
+import math
+
+import pytest
+
+import mapo
+from mapo.analysis.effort import QUICK
+from mapo.analysis.prediction import record, replay
+from mapo.gpus import load_gpu, with_values
+from mapo.model.timing import LIMITERS, predict_time
+
+KERNELS = """
+#define THREAD (blockIdx.x * blockDim.x + threadIdx.x)
+__global__ void copy(const float* in, float* out) { out[THREAD] = in[THREAD]; }
+__global__ void copy4(const float4* in, float4* out) { out[THREAD] = in[THREAD]; }
+__global__ void chase(const int* next, int* out, int n) {
+    int at = 0;
+    for (int i = 0; i < n; i++) at += 32 + next[at];
+    out[THREAD] = at;
+}
+__global__ void stride(const int* next, int* out, int n) {
+    int sum = 0;
+    for (int i = 0; i < n; i++) sum += next[32 * i];
+    out[THREAD] = sum;
+}
+template <typename T> __global__ void horner(T* out, T x, int n) {
+    T sum = threadIdx.x;
+    #pragma unroll 64
+    for (int i = 0; i < n; i++) sum = sum * x + x;
+    out[THREAD] = sum;
+}
+__global__ void sum_by_thread(const float* in, float* total) { atomicAdd(total, in[THREAD]); }
+__global__ void sum_by_block(const float* in, float* total) {
+    __shared__ float sums[32];
+    float sum = in[THREAD];
+    for (int step = 16; step; step /= 2) sum += __shfl_down_sync(~0u, sum, step);
+    if (threadIdx.x % 32 == 0) sums[threadIdx.x / 32] = sum;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        for (int warp = 1; warp < blockDim.x / 32; warp++) sum += sums[warp];
+        atomicAdd(total, sum);
+    }
+}
+__global__ void columns(float* out, int n, int pitch) {
+    __shared__ float tile[33 * 32];
+    for (int i = threadIdx.x; i < 33 * 32; i += blockDim.x) tile[i] = i;
+    __syncthreads();
+    float sum = 0;
+    for (int i = 0; i < n; i++) sum += tile[threadIdx.x % 32 * pitch + i % 32];
+    out[THREAD] = sum;
+}
+template <int blocks> __global__ __launch_bounds__(1024, blocks) void crowded(float* out, int n) {
+    float values[48];
+    for (int j = 0; j < 48; j++) values[j] = j + threadIdx.x;
+    #pragma unroll 1
+    for (int i = 0; i < n; i++)
+        for (int j = 0; j < 48; j++) values[j] = values[j] * values[(j + 7) % 48] + 1;
+    out[THREAD] = values[0];
+}
+"""
+H100 = load_gpu("h100")
+
+
+@pytest.fixture
+def workload(write):
+    def build(name, grid, block=256, gpu="h100", cache="cold", **args):
+        kernel = mapo.load(write(KERNELS), kernel=name, grid=grid, block=block, gpu=gpu, args=args)
+        return replay(record(kernel, QUICK), kernel.gpu, cache).workload
+
+    return build
+
+
+def busy_cycles(timing, gpu=H100):
+    return (timing.time_us - gpu.fit.launch_us) * gpu.clock_mhz
+
+
+def test_a_large_copy_runs_near_the_bandwidth_of_dram(workload):
+    timing = predict_time(H100, workload("copy4", 2**18))
+    at_the_pins_us = 2 * 2**30 / 3350e3
+    assert timing.limiter == "dram"
+    assert 0.75 < at_the_pins_us / timing.time_us < 0.95
+    assert timing.floor_us == pytest.approx(at_the_pins_us, rel=0.05)
+    assert timing.floor_us <= timing.band_us[0] < timing.time_us < timing.band_us[1]
+    assert timing.terms_us.keys() == LIMITERS.keys()
+
+
+def test_bandwidth_needs_bytes_in_flight(workload):
+    """Little's law: one 128-byte load in flight on each SM moves that much in a DRAM latency, at best."""
+    copy = workload("copy", 132 * 1000, block=32)
+    starved = dataclasses.replace(copy, occupancy=dataclasses.replace(copy.occupancy, blocks_per_sm=1))
+    timing = predict_time(H100, starved)
+    assert timing.limiter == "latency"
+    assert 1 < busy_cycles(timing) / (1000 * H100.dram.latency) < 2
+
+
+def test_small_blocks_are_bound_by_the_rate_at_which_they_start(workload):
+    assert predict_time(H100, workload("copy", 2**20, block=32)).limiter == "blocks"
+
+
+@pytest.mark.parametrize(("cache", "latency"), [("cold", H100.dram.latency), ("warm", H100.l2.latency)])
+def test_a_pointer_chase_takes_a_latency_a_step(workload, cache, latency):
+    chase = workload("chase", 1, block=1, cache=cache, n=4000, next="[128000]:zeros")
+    steps = busy_cycles(predict_time(H100, chase)) / 4000
+    assert latency < steps < max(latency, H100.l2.far_latency) + 60
+
+
+def test_independent_loads_overlap(workload):
+    arguments = {"grid": 1, "block": 1, "n": 4000, "next": "[128000]:zeros"}
+    chase, stride = (predict_time(H100, workload(name, **arguments)) for name in ("chase", "stride"))
+    assert stride.time_us < chase.time_us / 3
+
+
+def test_a_slower_clock_leaves_dram_bound_kernels_alone(workload):
+    copy, horner = workload("copy4", 2**18), workload("horner<float>", 13200, n=4096)
+    half = H100.clock_mhz / 2
+    assert predict_time(H100, copy, half).time_us < 1.25 * predict_time(H100, copy).time_us
+    assert predict_time(H100, horner, half).time_us == pytest.approx(
+        2 * predict_time(H100, horner).time_us, rel=0.02
+    )
+
+
+@pytest.mark.parametrize(("kind", "lanes"), [("float", 128), ("double", 2)])
+def test_arithmetic_runs_at_the_rate_of_its_precision(workload, kind, lanes):
+    gpu = load_gpu("rtx4070")
+    timing = predict_time(gpu, workload(f"horner<{kind}>", 4600, gpu="rtx4070", n=4096))
+    assert 1 <= busy_cycles(timing, gpu) / (100 * 256 * 4096 / lanes) < 1.25
+
+
+def test_one_block_more_than_a_wave_takes_a_second_wave(workload):
+    full, over = (predict_time(H100, workload("horner<double>", grid, 1024, n=4096)) for grid in (132, 133))
+    assert busy_cycles(over) / busy_cycles(full) == pytest.approx(2, rel=0.15)
+
+
+def test_bank_conflicts_cost_a_cycle_a_wavefront(workload):
+    conflicting, padded = (
+        predict_time(H100, workload("columns", 13200, n=1024, pitch=pitch)) for pitch in (32, 33)
+    )
+    assert conflicting.limiter == "l1"
+    assert busy_cycles(conflicting) == pytest.approx(100 * 8 * 1024 * 32, rel=0.05)
+    assert padded.time_us < conflicting.time_us / 10
+
+
+def test_atomics_on_one_address_queue(workload):
+    by_thread, by_block = (
+        predict_time(H100, workload(name, 2**14)) for name in ("sum_by_thread", "sum_by_block")
+    )
+    assert by_thread.limiter == "atomics"
+    assert busy_cycles(by_thread) >= 2**22
+    assert by_block.time_us < by_thread.time_us / 50
+
+
+def test_spills_cost_more_than_the_occupancy_that_they_buy(workload):
+    roomy, spilling = (workload(f"crowded<{blocks}>", 264, 1024, n=200) for blocks in (1, 2))
+    assert roomy.local_bytes == 0 < spilling.local_bytes
+    assert predict_time(H100, spilling).time_us > 1.5 * predict_time(H100, roomy).time_us
+
+
+@pytest.mark.parametrize(
+    "figure", ["sms", "dram.bandwidth_gbs", "l2.bytes_per_cycle", "rates.fp32", "clock_mhz"]
+)
+def test_more_hardware_is_never_slower(workload, figure):
+    launch = workload("sum_by_block", 2**14)
+    times = [
+        predict_time(with_values(H100, {figure: value}), launch).time_us for value in (16, 64, 256, 4096)
+    ]
+    assert all(map(math.isfinite, times))
+    assert times == sorted(times, reverse=True)
