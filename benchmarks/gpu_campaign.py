@@ -21,6 +21,8 @@ from mapo.hardware.table import device_word
 from mapo.kernel import Kernel, LaunchNames, evaluate
 from mapo.report.measurements import measurements_report
 from mapo.report.terminal import console
+from mapo.rewrite import Freedoms
+from mapo.search.sequential import optimize_function
 
 ROOT = Path(__file__).parent.parent
 SECONDS = 450  # under eight minutes, with the start
@@ -57,12 +59,24 @@ class Series:
     predicted_speedup: float
 
 
-def search_example(path: Path, gpu: str, budget: float | None) -> Series:
-    kernel = mapo.load(path, gpu=gpu)
-    result = mapo.optimize(kernel, budget=budget, finalists=1 + RUNNERS_UP)
-    print(f"{path.name}: predicted {result.speedup:.2f}x", flush=True)
-    verified = tuple(one.kernel for one in result.runners_up if one.verified)[:RUNNERS_UP]
-    return Series(path.stem, frozen(kernel), frozen(result.kernel), verified, result.speedup)
+def search_example(path: Path, gpu: str, budget: float | None) -> list[Series]:
+    """Sequential C gives a series for each of its plain kernels, which have a thread for each iteration."""
+    found: list[Series] = []
+
+    def improve(kernel: Kernel, _share: float = 1) -> mapo.Optimization:
+        result = mapo.optimize(kernel, budget=budget, finalists=1 + RUNNERS_UP)
+        name = f"{path.stem}-{len(found) + 1}" if found else path.stem
+        verified = tuple(one.kernel for one in result.runners_up if one.verified)[:RUNNERS_UP]
+        found.append(Series(name, frozen(kernel), frozen(result.kernel), verified, result.speedup))
+        print(f"{name}: predicted {result.speedup:.2f}x", flush=True)
+        return result
+
+    example = mapo.load(path, gpu=gpu)
+    if example.c_function:
+        optimize_function(example, Freedoms(), improve, folder=path.parent)
+    else:
+        improve(example)
+    return found
 
 
 def frozen(kernel: Kernel) -> Kernel:
@@ -99,7 +113,8 @@ def build_campaign(all_series: list[Series], arch: str) -> Bundle:
 
 def prepare(folder: Path, examples: Path, gpu: str, budget: float | None) -> None:
     require_unused(folder)
-    all_series = [search_example(path, gpu, budget) for path in sorted(examples.glob("*.cu"))]
+    paths = sorted([*examples.glob("*.cu"), *examples.glob("*.c")])
+    all_series = [series for path in paths for series in search_example(path, gpu, budget)]
     bundle = build_campaign(all_series, load_gpu(gpu).arch)
     bundle.write(folder, seconds=SECONDS, job_seconds=JOB_SECONDS)
     size = sum(path.stat().st_size for path in folder.rglob("*"))

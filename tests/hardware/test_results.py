@@ -164,6 +164,15 @@ def test_outputs_are_compared_at_their_own_scale():
     assert compared([1, 1, 1], [5, 1e-9, -4], [5, 1e-4, -4]) == "", "cancellation"
 
 
+def test_a_lone_sum_that_cancelled_may_be_added_in_another_order():
+    terms = np.random.default_rng(0).uniform(-2, 2, 2**21).astype(np.float32)
+    terms[-1] -= terms.sum() - 10
+    forwards, backwards = np.cumsum(terms)[-1], np.cumsum(terms[::-1])[-1]
+    assert abs(forwards - backwards) > 2e-3 * abs(forwards)
+    assert compared([0], [forwards], [backwards]) == ""
+    assert compared([0], [forwards], [forwards - terms[5]]) != ""
+
+
 def test_what_is_not_finite_must_be_the_same():
     assert compared([1, 1, 1], [np.nan, np.inf, 2], [-np.nan, np.inf, 2]) == ""
     assert compared([1], [np.inf], [3e38]) != ""

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from mapo.compiler import Compiled, ptx
 from mapo.emulator import Device
+from mapo.errors import InputError
 from mapo.hardware.runner import formats
 from mapo.kernel import BufferSpec, Kernel, Launch, parameter_bytes, resolve_launch, scalar_fields
 from mapo.verifier.blocks import corner_blocks
@@ -34,6 +35,10 @@ def prepare_launch(
     kernel: Kernel, compiled: Compiled, store: Store, original: formats.Launch | None = None
 ) -> formats.Launch:
     """A rewritten kernel gets its `original`'s lengths, so that their buffers can be compared."""
+    if kernel.c_function:
+        raise InputError(
+            "this is sequential C; `mapo optimize` makes kernels of it to measure", kernel.location
+        )
     launch = resolve_launch(kernel)
     device = Device(compiled, kernel, launch, seed=formats.SEED, track_writes=True)
     atomics = [item for item in compiled.module.instructions if item.opcode in ("atom", "red")]

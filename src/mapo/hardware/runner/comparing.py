@@ -13,6 +13,8 @@ from mapo.hardware.runner.formats import STORED_AS, Buffer, Field
 Elements = NDArray[np.uint8]  # a row of bytes for each element
 
 _OUTPUTS_PER_TIE = 1000
+_TELLING_OUTPUTS = 16
+_LOOSEST_FOR_FEW = 1 / 64
 
 
 def difference(
@@ -68,6 +70,8 @@ def _is_rounding(
     sizes = np.abs(expected, dtype=np.float64)
     outputs = sizes[is_output & np.isfinite(sizes)]
     typical = np.median(outputs) if outputs.size else 0.0
+    # A lone sum may have cancelled to far below its terms, with no neighbours to show their size.
+    tolerance = max(tolerance, min(tolerance * _TELLING_OUTPUTS / max(outputs.size, 1), _LOOSEST_FOR_FEW))
     with np.errstate(invalid="ignore", over="ignore"):
         is_near = np.abs(np.subtract(got, expected, dtype=np.float64)) <= tolerance * (sizes + typical)
     return np.asarray(is_near & np.isfinite(sizes))

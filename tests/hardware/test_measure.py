@@ -1,0 +1,199 @@
+"""The whole path on this machine, through cuda-bindings, against the stand-in driver."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from ctypes.util import find_library
+
+import numpy as np
+import pytest
+
+import mapo
+from mapo.analysis.table import read_table
+from mapo.gpus import load_gpu
+from mapo.hardware import hold_contest
+
+EVERY_KIND_OF_ARGUMENT = """
+#include <cuda_bf16.h>
+struct Point { double x; short tag; };
+struct View { int pitch; float* cells; };
+__constant__ float gains[4];
+__device__ int tally[2] = {5, 7};
+__device__ float unused[8];
+// mapo: --grid 2 --block 32 --shared 60000 --arg again=sums --arg view.pitch=2 --arg small=-3
+// mapo: --arg order=[64]:permutation --arg given=@given.npy
+__global__ void mix(const Point* points, __nv_bfloat16* halves, float* sums, const float* again, View view,
+                    const int* order, const float* given, char small, double scale) {
+    extern __shared__ float stage[];
+    int i = blockIdx.x * 32 + threadIdx.x;
+    stage[14000 + i] = points[order[i]].x * scale + points[i].tag + gains[i % 4] + small + given[i];
+    sums[i] = again[i] + stage[14000 + i];
+    halves[i] = __hmul(halves[i], halves[i]);
+    view.cells[i * view.pitch] += 1;
+    atomicAdd(&tally[i % 2], 1);
+    printf("thread %d\\n", i);
+}
+"""
+
+# As ncu writes it: notes, then a row for each metric, with thousands separated.
+FAKE_NCU = """\
+import subprocess, sys
+words = sys.argv[1:]
+option = lambda name: words[words.index(name) + 1]
+assert (option("--clock-control"), option("--cache-control"), option("--launch-skip")) == ("none", "all", "1")
+subprocess.run(words[words.index("--log-file") + 2 :], check=True)
+with open(option("--log-file"), "w") as log:
+    print("==PROF== Connected to process 1", file=log)
+    print('"ID","Kernel Name","Metric Name","Metric Unit","Metric Value"', file=log)
+    for name in option("--metrics").split(","):
+        print(f'"0","k(float *, int)","{name}","","{"n/a" if "dram" in name else "1,234.50"}"', file=log)
+"""
+
+
+@pytest.fixture
+def ncu(write, monkeypatch):
+    def install(script):
+        program = write(f"#!{sys.executable}\n{script}", "bin/ncu")
+        program.chmod(0o755)
+        monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
+
+    return install
+
+
+@pytest.mark.skipif(find_library("cuda") is not None, reason="a driver is installed")
+@pytest.mark.parametrize("name", ["measure", "calibrate"])
+def test_with_no_driver_the_message_mentions_bundles(name, command, scaler):
+    status, _, errors = command(name, *[scaler().source.path] * (name == "measure"))
+    assert status == 2
+    assert "found no GPU" in errors
+    assert "--bundle" in errors
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"devices": 0}, "no GPU.*NO_DEVICE.*bundle"), ({"version": 12080}, "CUDA 12.8")],
+)
+def test_a_driver_that_cannot_be_used_is_explained(settings, message, stand_in, scaler):
+    stand_in.configure(**settings)
+    with pytest.raises(mapo.UnsupportedError, match=message):
+        mapo.measure(scaler())
+
+
+def test_importing_mapo_does_not_load_the_drivers_bindings():
+    check = "import sys, mapo.hardware, mapo.cli.main; assert 'cuda.bindings.driver' not in sys.modules"
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_every_kind_of_argument_arrives_as_in_the_emulator(stand_in, command, write, tmp_path):
+    stand_in.configure(arch=86)  # not the default GPU's, so it must be compiled for what is found
+    np.save(tmp_path / "given.npy", np.arange(64, dtype=np.float32))
+    table = tmp_path / "tables" / "times.csv"
+    table.parent.mkdir()
+    status, output, _ = command("measure", write(EVERY_KIND_OF_ARGUMENT), "-o", table, "--json")
+    (row,) = json.loads(output)["rows"]
+    assert (status, row["status"], row["checks"]) == (0, "done", {"emulator": ""})
+    assert row["time"]["repeats"] >= 5
+    assert row["time"]["clock_mhz"] == pytest.approx(1500, rel=1e-3)
+
+    # Before each repeat the four things that change are put back, and then L2 is flushed.
+    repeat = ["copy"] * 4 + [
+        "mapo_read",
+        "mapo_wait",
+        "event",
+        next(w for w in stand_in.work() if "mix" in w),
+        "event",
+    ]
+    assert stand_in.work()[1:19] == repeat * 2
+
+    (cells,) = csv.DictReader(table.read_text().splitlines())
+    assert (cells["source"], cells["output"]) == ("../kernel.cu", "matches")
+    assert cells["time_us"] == cells["clock_mhz"] == "", "the stand-in's times must never reach a table"
+    assert read_table(table)[0].options.args["given"].path.resolve() == tmp_path / "given.npy"
+
+
+def test_a_wrong_output_is_status_1_and_a_warm_cache_is_not_flushed(stand_in, command, scaler, ncu):
+    ncu("import sys; print('==ERROR== ERR_NVGPUCTRPERM - no permission', file=open(sys.argv[-5], 'w'))")
+    status, output, _ = command("measure", scaler("miscomputes").source.path, "--cache", "warm", "--counters")
+    assert status == 1
+    assert "differs from the emulator: out[0] is" in output
+    assert "No counters: ncu read no counters: ERR_NVGPUCTRPERM" in output
+    assert "mapo_read" not in stand_in.work()
+
+
+def test_counters_join_their_kernels_row(stand_in, scaler, ncu):
+    ncu(FAKE_NCU)
+    (row,) = mapo.measure(scaler(), counters=True).rows
+    assert row.metrics["smsp__inst_executed.sum"] == 1234.5
+    assert "dram__bytes_read.sum" not in row.metrics
+    assert stand_in.work()[-3:] == ["event", "_Z5scalePKfPfi", "_Z5scalePKfPfi"]
+
+
+def test_a_kernel_that_faults_in_the_emulator_never_reaches_the_gpu(stand_in, command, scaler, tmp_path):
+    status, output, _ = command(
+        "measure", scaler().source.path, "--arg", "out=[199]", "--bundle", tmp_path / "b"
+    )
+    assert (status, (tmp_path / "b").exists()) == (1, False)
+    assert "out[199]" in output
+
+
+def test_the_contest_goes_to_the_fastest_that_is_right(stand_in, scaler):
+    candidates = [
+        scaler(rounds=1, factor=4),
+        scaler("faults"),
+        scaler(rounds=90),
+        scaler(rounds=9),
+        scaler(rounds=3),
+    ]
+    contest = hold_contest(scaler(rounds=40), candidates)
+    assert contest.winner == 4
+    assert contest.speedup > 1
+    assert [row.is_wrong for row in contest.candidates] == [True, True, False, False, False]
+    assert "ILLEGAL_ADDRESS" in contest.candidates[1].message
+
+
+def test_optimize_keeps_the_original_where_the_gpu_finds_no_gain(stand_in, command, write, tmp_path):
+    # The stand-in's times follow the count of instructions alone, which a better order of access does not cut.
+    text = """// mapo: --grid n/32,n/8 --block 32,8 --arg n=256
+    __global__ void add_one(float* a, int n) {
+        int row = blockIdx.x * blockDim.x + threadIdx.x, col = blockIdx.y * blockDim.y + threadIdx.y;
+        if (row < n && col < n) a[row * n + col] += 1;
+    }"""
+    recipe, output = write("mapo recipe 1\ncudaize x=col:32 y=row:8", "swap.recipe"), tmp_path / "fast.cu"
+    status, printed, _ = command(
+        "optimize", write(text), "--recipe", recipe, "-o", output, "--measure", "--json"
+    )
+    result = json.loads(printed)
+    assert (status, result["changed"], output.read_text()) == (0, False, text)
+    assert result["measured"]["candidates"][0]["checks"] == {"emulator": "", "original": ""}
+
+
+def test_calibration_writes_a_file_that_gpu_takes(stand_in, command, tmp_path):
+    status, output, _ = command("calibrate", "-o", tmp_path / "mine.toml")
+    gpu = load_gpu(str(tmp_path / "mine.toml"))
+    assert (status, gpu.arch, gpu.sms, gpu.l2.size) == (0, "sm_90", 132, 2**16)
+    assert gpu.clock_mhz == pytest.approx(1500, rel=1e-3)
+    assert gpu.sources["dram.latency"] == "measured by mapo calibrate on H100 stand-in"
+    assert "l2.bytes_per_cycle" in output
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["measure"], "give FILE"),
+        (["measure", "FILE", "--load", "b"], "give FILE"),
+        (["measure", "FILE", "--timeout", "0"], "--timeout is 0"),
+        (["measure", "FILE", "-o", "FILE"], "would replace an input"),
+        (["measure", "FILE", "--bundle", "."], "new or empty"),
+        (["measure", "--load", "."], "run its run.py"),
+        (["measure", "--load", "FILE"], "not a file of a Mapo bundle"),
+        (["calibrate", "-o", "gpu.txt"], "ends in .toml"),
+    ],
+)
+def test_bad_usage_is_status_2(words, message, command, scaler, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    path = scaler().source.path
+    status, _, errors = command(*(path if word == "FILE" else word for word in words))
+    assert status == 2
+    assert message in errors
