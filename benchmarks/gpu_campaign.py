@@ -22,7 +22,7 @@ from mapo.kernel import Kernel, LaunchNames, evaluate
 from mapo.report.measurements import measurements_report
 from mapo.report.terminal import console
 from mapo.rewrite import Freedoms
-from mapo.search.sequential import optimize_function
+from mapo.search import DEFAULT_BUDGET_SECONDS, Request, optimize_function, search_kernel
 
 ROOT = Path(__file__).parent.parent
 SECONDS = 450  # under eight minutes, with the start
@@ -59,12 +59,12 @@ class Series:
     predicted_speedup: float
 
 
-def search_example(path: Path, gpu: str, budget: float | None) -> list[Series]:
+def search_example(path: Path, gpu: str, budget: float) -> list[Series]:
     """Sequential C gives a series for each of its plain kernels, which have a thread for each iteration."""
     found: list[Series] = []
 
-    def improve(kernel: Kernel, _share: float = 1) -> mapo.Optimization:
-        result = mapo.optimize(kernel, budget=budget, finalists=1 + RUNNERS_UP)
+    def improve(kernel: Kernel, request: Request) -> mapo.Optimization:
+        result = search_kernel(kernel, request)
         name = f"{path.stem}-{len(found) + 1}" if found else path.stem
         verified = tuple(one.kernel for one in result.runners_up if one.verified)[:RUNNERS_UP]
         found.append(Series(name, frozen(kernel), frozen(result.kernel), verified, result.speedup))
@@ -72,10 +72,11 @@ def search_example(path: Path, gpu: str, budget: float | None) -> list[Series]:
         return result
 
     example = mapo.load(path, gpu=gpu)
+    request = Request(Freedoms(), path.parent, budget, finalists=1 + RUNNERS_UP)
     if example.c_function:
-        optimize_function(example, Freedoms(), improve, folder=path.parent)
+        optimize_function(example, request, improve)
     else:
-        improve(example)
+        improve(example, request)
     return found
 
 
@@ -111,7 +112,7 @@ def build_campaign(all_series: list[Series], arch: str) -> Bundle:
     return bundle
 
 
-def prepare(folder: Path, examples: Path, gpu: str, budget: float | None) -> None:
+def prepare(folder: Path, examples: Path, gpu: str, budget: float) -> None:
     require_unused(folder)
     paths = sorted([*examples.glob("*.cu"), *examples.glob("*.c")])
     all_series = [series for path in paths for series in search_example(path, gpu, budget)]
@@ -139,7 +140,9 @@ def main() -> None:
     parser.add_argument("step", choices=["prepare", "load"])
     parser.add_argument("bundle", type=Path, help="its folder; for load, its results file will do")
     parser.add_argument("--gpu", default=DEFAULT_GPU)
-    parser.add_argument("--budget", type=float, help="seconds of search for each example")
+    parser.add_argument(
+        "--budget", type=float, default=DEFAULT_BUDGET_SECONDS, help="seconds of search for each example"
+    )
     parser.add_argument("--examples", type=Path, default=ROOT / "examples")
     parser.add_argument("--measurements", type=Path, default=ROOT / "measurements")
     arguments = parser.parse_args()

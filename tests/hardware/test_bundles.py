@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import mapo
 from mapo.hardware import Bundle, load_table, local_device
 
@@ -61,12 +63,29 @@ def test_a_bundle_refuses_the_wrong_gpu_and_anothers_results(stand_in, tmp_path,
     assert path.read_text() == foreign
 
 
-def test_the_campaign_runs_in_order_of_value(stand_in, scaler, tmp_path):
+@pytest.fixture
+def campaign(monkeypatch):
     spec = importlib.util.spec_from_file_location(
         "campaign", Path(__file__).parents[2] / "benchmarks/gpu_campaign.py"
     )
-    campaign = sys.modules["campaign"] = importlib.util.module_from_spec(spec)
+    campaign = importlib.util.module_from_spec(spec)
+    monkeypatch.setitem(sys.modules, "campaign", campaign)
     spec.loader.exec_module(campaign)
+    return campaign
+
+
+def test_the_campaign_takes_kernels_and_sequential_c(campaign, scaler, write, tmp_path):
+    scaler()
+    write(
+        "// mapo: --arg n=64\nvoid clear(float* a, int n) { for (int i = 0; i < n; i++) a[i] = 0; }",
+        "clear.c",
+    )
+    campaign.prepare(tmp_path / "b", tmp_path, "h100", budget=1)
+    labels = [job["label"] for job in json.loads((tmp_path / "b/bundle.json").read_text())["jobs"]]
+    assert {label["series"] for label in labels if label["variant"] == "optimized"} == {"clear", "scale-1-3"}
+
+
+def test_the_campaign_runs_in_order_of_value(campaign, stand_in, scaler, tmp_path):
     series = campaign.Series("sum", campaign.frozen(scaler(rounds=20)), scaler(), (scaler(rounds=2),), 2.0)
     bundle = campaign.build_campaign([series], "sm_90")
     bundle.write(tmp_path / "b")

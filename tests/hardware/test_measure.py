@@ -154,7 +154,7 @@ def test_the_contest_goes_to_the_fastest_that_is_right(stand_in, scaler):
 
 
 def test_optimize_keeps_the_original_where_the_gpu_finds_no_gain(stand_in, command, write, tmp_path):
-    # The stand-in's times follow the count of instructions alone, which a better order of access does not cut.
+    # The stand-in's times follow the count of instructions, which a better order of access does not cut.
     text = """// mapo: --grid n/32,n/8 --block 32,8 --arg n=256
     __global__ void add_one(float* a, int n) {
         int row = blockIdx.x * blockDim.x + threadIdx.x, col = blockIdx.y * blockDim.y + threadIdx.y;

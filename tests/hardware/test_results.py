@@ -166,7 +166,7 @@ def test_outputs_are_compared_at_their_own_scale():
 
 def test_a_lone_sum_that_cancelled_may_be_added_in_another_order():
     terms = np.random.default_rng(0).uniform(-2, 2, 2**21).astype(np.float32)
-    terms[-1] -= terms.sum() - 10
+    terms[-1] -= terms.sum() - 2
     forwards, backwards = np.cumsum(terms)[-1], np.cumsum(terms[::-1])[-1]
     assert abs(forwards - backwards) > 2e-3 * abs(forwards)
     assert compared([0], [forwards], [backwards]) == ""
