@@ -6,7 +6,7 @@ from mapo.analysis.effort import EXACT
 from mapo.analysis.sampling import MachineAccesses, sample_launch
 from mapo.emulator import Outcome
 from mapo.gpus import load_gpu, with_values
-from mapo.kernel import Dim3, Launch
+from mapo.kernel import BufferSpec, Dim3, Launch
 from mapo.model.caches import model_caches
 from mapo.model.occupancy import Occupancy
 from mapo.trace import BARRIER, MemorySite, Region, Trace
@@ -30,7 +30,10 @@ class SyntheticDevice:
 
     def __init__(self, requests, grid, warps):
         self.requests, self.grid, self.warps = requests, grid, warps
-        self.patterns = {}
+        self.patterns, self.reach = {}, {}
+
+    def touched(self, name):
+        return self.reach.get(name, (0, 0))
 
     def run(self, blocks, **_):
         events, starts = [], [0]
@@ -67,13 +70,16 @@ class SyntheticDevice:
         if request == "barrier":
             return _BARRIER_SITE, 0, BARRIER
         name, indices = request
-        addresses = REGIONS["abc".index(name.split()[1])].start + 4 * np.atleast_1d(indices)
+        array = name.split()[1]
+        first, end = self.reach.get(array, (2**40, 0))
+        self.reach[array] = min(first, indices.min()), max(end, indices.max() + 1)
+        addresses = REGIONS["abc".index(array)].start + 4 * indices
         offsets = tuple((addresses - addresses[0]).tolist())
         return SITES[name], addresses[0], self.patterns.setdefault(offsets, len(self.patterns))
 
 
 def sample_of(requests, grid=(1,), warps=1, effort=EXACT):
-    launch = Launch(Dim3(*grid), Dim3(32 * warps), 0, {}, {})
+    launch = Launch(Dim3(*grid), Dim3(32 * warps), 0, {}, dict.fromkeys("abc", BufferSpec(np.dtype("f4"))))
     as_in_ptx = MachineAccesses(dict, lambda executed: {})
     return sample_launch(lambda: SyntheticDevice(requests, launch.grid, warps), launch, as_in_ptx, effort)
 

@@ -7,7 +7,6 @@ from mapo.analysis.made_up_values import made_up_value_warnings
 from mapo.analysis.metrics import nsight_metrics
 from mapo.analysis.miss_curves import miss_curves
 from mapo.analysis.prediction import Recording, record, replay
-from mapo.analysis.races import race_findings
 from mapo.analysis.result import Analysis, Finding
 from mapo.gpus import Gpu
 from mapo.kernel import Kernel
@@ -39,7 +38,7 @@ def analyze_recording(
     reuse = None
     if explain:
         subject = Subject(kernel, recording, gpu, workload, groups, lines)
-        findings = (*race_findings(kernel, compiled, launch), *rank_findings(subject, timing.time_us))
+        findings = rank_findings(subject, timing.time_us)
         if len(sampled.sample.follows):
             profile = reuse_profile(sampled.sample, gpu, workload.occupancy, recording.effort.caches)
             reuse = miss_curves(profile, workload.traffic, groups)
@@ -62,7 +61,7 @@ def analyze_recording(
         cache_model=cache_model,
         blocks_run=sampled.blocks_run,
         warnings=(
-            *made_up_value_warnings(launch, compiled.module, workload.traffic.sites, lines),
+            *made_up_value_warnings(launch, recording.flow, lines),
             *sampled.warnings,
         ),
         l1_breakdown=replayed.l1_breakdown,

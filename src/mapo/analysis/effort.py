@@ -18,6 +18,6 @@ class Effort:
         return math.isinf(self.emulation)
 
 
-QUICK = Effort(3e6, 120, 2**15, CacheEffort(1e6, 6e4, profiled_lookups=100_000, explains=False))
-USUAL = Effort(15e6, 800, 2**18, CacheEffort(5e6, 3e5, profiled_lookups=200_000, explains=True))
+QUICK = Effort(2e6, 120, 2**15, CacheEffort(5e5, 5e4, profiled_lookups=100_000, explains=False))
+USUAL = Effort(8e6, 800, 2**18, CacheEffort(2e6, 2e5, profiled_lookups=200_000, explains=True))
 EXACT = Effort(math.inf, 120, 2**22, CacheEffort(math.inf, math.inf, 1_000_000, explains=True))

@@ -1,76 +1,35 @@
-"""Warnings about results that rest on values that Mapo made up."""
+"""Values that Mapo makes up: when to warn about them, and when they need not be made at all."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 
-from mapo.compiler import ptx
-from mapo.kernel import Launch
-from mapo.model.traffic import SiteTraffic
-
-# A register by its function's first instruction and its name, or an array by -1 and its name.
-_Holder = tuple[int, str]
-_ARRAY = -1
-_WITHOUT_RESULT = ("st", "red", "bra", "call", "bar", "barrier", "cp")
+from mapo.analysis.value_flow import ValueFlow
+from mapo.kernel import BufferSpec, Fill, Launch
 
 
-def made_up_value_warnings(
-    launch: Launch, module: ptx.Module, rows: Sequence[SiteTraffic], lines: list[int]
-) -> Iterator[str]:
+def without_idle_values(launch: Launch, flow: ValueFlow) -> Launch:
+    """Zeros cost nothing to make, and give the same requests where values decide no address or branch."""
+    buffers = {
+        name: buffer if flow.matters(name) or buffer.data is not None else replace(buffer, fill=Fill("zeros"))
+        for name, buffer in launch.buffers.items()
+    }
+    return replace(launch, buffers=buffers)
+
+
+def made_up_value_warnings(launch: Launch, flow: ValueFlow, lines: list[int]) -> Iterator[str]:
     if launch.defaulted:
-        values = ", ".join(
+        values = (
             f"{name}={launch.scalars[name]:g}" if name in launch.scalars else name
             for name in launch.defaulted
         )
-        yield f"no value was given, so Mapo chose {values}; set any that decides a branch with --arg"
-    flows, addresses = _flows(module, rows)
-    for name, buffer in launch.buffers.items():
-        if buffer.data is None and buffer.fill.kind == "random":
-            sites = [site for holder in _reached((_ARRAY, name), flows) for site in addresses.get(holder, ())]
-            if sites:
-                yield (
-                    f"the made-up values of `{name}` reach an address on line {lines[min(sites)]}, so the "
-                    f"traffic there may be unlike yours; give real data (--arg {name}=@file.npy) or a fill"
-                )
+        yield f"floats with no value were given one: {', '.join(values)}"
+    for name, site in flow.addresses.items():
+        if name in launch.buffers and _is_made_up(launch.buffers[name]):
+            yield (
+                f"the made-up values of `{name}` reach an address on line {lines[site]}, so the traffic "
+                f"there may be unlike yours; give real data (--arg {name}=@file.npy) or a fill"
+            )
 
 
-def _flows(
-    module: ptx.Module, rows: Sequence[SiteTraffic]
-) -> tuple[dict[_Holder, set[_Holder]], dict[_Holder, list[int]]]:
-    """Where each holder's value can go, in any order of execution; and the sites that it is an address of."""
-    arrays = defaultdict(list)
-    for row in rows:
-        arrays[row.site].append((_ARRAY, row.array))
-    flows: dict[_Holder, set[_Holder]] = defaultdict(set)
-    addresses = defaultdict(list)
-    for function in module.functions.values():
-        for instruction in module.instructions[function.start : function.stop]:
-            own = [[(function.start, name) for name in _registers(part)] for part in instruction.operands]
-            results = own.pop(0) if own and instruction.opcode not in _WITHOUT_RESULT else []
-            sources = [holder for holders in own for holder in holders]
-            memory = arrays.get(instruction.index, [])
-            for source in sources:
-                flows[source].update(results, memory)
-            for array in memory:
-                flows[array].update(results)
-            for operand in instruction.operands if memory else ():
-                if isinstance(operand, ptx.Address) and isinstance(operand.base, ptx.Register):
-                    addresses[function.start, operand.base.name].append(instruction.index)
-    return flows, addresses
-
-
-def _registers(operand: ptx.Operand) -> Iterator[str]:
-    """The registers whose values an operand carries. An address carries none."""
-    if isinstance(operand, ptx.Register):
-        yield operand.name
-    elif isinstance(operand, ptx.Vector):
-        for item in operand.items:
-            yield from _registers(item)
-    elif isinstance(operand, ptx.Pair):
-        yield from (*_registers(operand.first), *_registers(operand.second))
-
-
-def _reached(start: _Holder, flows: dict[_Holder, set[_Holder]]) -> set[_Holder]:
-    reached, edge = {start}, {start}
-    while edge := {target for holder in edge for target in flows.get(holder, ())} - reached:
-        reached |= edge
-    return reached
+def _is_made_up(buffer: BufferSpec) -> bool:
+    return buffer.data is None and buffer.fill.kind == "random"

@@ -4,7 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from mapo.analysis.effort import USUAL, Effort
+from mapo.analysis.made_up_values import without_idle_values
 from mapo.analysis.sampling import MachineAccesses, Sampled, sample_launch
+from mapo.analysis.value_flow import ValueFlow, trace_values
 from mapo.compiler import (
     Compiled,
     Sass,
@@ -29,6 +31,7 @@ class Recording:
     launch: Launch
     compiled: Compiled
     sass: Sass
+    flow: ValueFlow
     sampled: Sampled
     effort: Effort
 
@@ -51,8 +54,10 @@ def record(kernel: Kernel, effort: Effort = USUAL) -> Recording:
             lambda: machine_widths(compiled, sass.result()),
             lambda executed: machine_shares(compiled, sass.result(), executed),
         )
-        sampled = sample_launch(lambda: Device(compiled, kernel, launch), launch, machine, effort)
-    return Recording(launch, compiled, sass.result(), sampled, effort)
+        flow = trace_values(kernel, compiled, launch)
+        cheap = without_idle_values(launch, flow)
+        sampled = sample_launch(lambda: Device(compiled, kernel, cheap), launch, machine, effort)
+    return Recording(launch, compiled, sass.result(), flow, sampled, effort)
 
 
 def replay(recording: Recording, gpu: Gpu, cache: str | None = None, cache_model: str = "drda") -> Replay:

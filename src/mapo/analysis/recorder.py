@@ -22,12 +22,12 @@ class Recorder:
         self.spent = 0.0
         self.blocks_run = 0
         self.truncated = False
-        self._device, self._events_a_warp = device, events_a_warp
+        self.device, self._events_a_warp = device, events_a_warp
         self._patterns = 0
 
     def run(self, blocks: NDArray[np.int64]) -> tuple[Trace, NDArray[np.float64]]:
         """The blocks' trace, and what each cost."""
-        outcome = self._device.run(blocks, record=True, event_limit=self._events_a_warp)
+        outcome = self.device.run(blocks, record=True, event_limit=self._events_a_warp)
         outcome.raise_for_faults(fatal_only=True)
         trace = outcome.trace
         assert trace is not None

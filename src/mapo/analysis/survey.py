@@ -24,7 +24,7 @@ _LEAST_DOUBT = 0.05  # blocks that differ only in their lanes are taken to diffe
 _SPOT_CHECK_DOUBT = 0.002  # corners that agree may hide a difference between them
 _SPOT_CHECK_SHARE = 0.15  # of the budget
 _NEGLIGIBLE = 1e-5  # of the launch's work
-_OVERRUN = 12  # times the budget, if that is what it takes to see how addresses move
+OVERRUN = 12  # times the budget, if that is what it takes to see how addresses move
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -68,7 +68,7 @@ class Survey:
         self._probe([self._centre])
         whole = Box((0, 0, 0), tuple(extent - 1 for extent in grid))
         self.boxes = [Box(whole.low, whole.high, self._centre)]
-        self.sees_motion = self.dearest * len(whole.probes) <= _OVERRUN * budget or whole.volume == 1
+        self.sees_motion = self.dearest * len(whole.probes) <= OVERRUN * budget
         if self.sees_motion:
             self._probe(whole.probes)
             self.boxes = [whole] if self._agrees(whole) else self._edges_apart()
@@ -92,6 +92,10 @@ class Survey:
         errors = [self._doubt(box) for box in self.boxes if box.stand_in or not self._agrees(box)]
         return math.hypot(*errors) / self.launch_cost
 
+    def first_working_block(self) -> int:
+        blocks = np.concatenate([trace.blocks for trace in self.traces])
+        return int(blocks[[probe.cost >= self.dearest / 100 for probe in self.probes.values()]].min())
+
     def typical_probes(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
         """For each place, the number of the probe that is most like the blocks of its box."""
         cuts = [np.unique([box.low[axis] for box in self.boxes]) for axis in range(3)]
@@ -104,7 +108,8 @@ class Survey:
                 for cut, low, high in zip(cuts, box.low, box.high, strict=True)
             ]
             table[tuple(cells)] = probes[abs(costs - 1.001 * costs.mean()).argmin()].number
-        return table[tuple(cut.searchsorted(at, "right") - 1 for cut, at in zip(cuts, places.T, strict=True))]
+        x, y, z = (cut.searchsorted(at, "right") - 1 for cut, at in zip(cuts, places.T, strict=True))
+        return np.asarray(table[x, y, z])
 
     def _probe(self, places: list[Place]) -> None:
         new = sorted(set(places) - self.probes.keys(), key=lambda place: place[::-1])

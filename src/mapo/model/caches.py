@@ -60,7 +60,7 @@ def model_caches(
         latency = np.array([_miss_latency(row, below, gpu) for row in rows])
         log_size = effort.profiled_lookups * effort.explains
         replay = replay_l1(sample, gpu, occupancy, latency, effort.l1_lookups, log_size=log_size)
-        tally = replay.tally
+        tally = replay.tally.astype(np.float64)
     rows = [
         _through_l1(row, counted) if row.space == "global" else row
         for row, counted in zip(rows, tally.tolist(), strict=True)

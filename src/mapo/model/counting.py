@@ -45,15 +45,16 @@ class Counter:
         for rows in np.split(order, changes) if len(order) else ():
             row = self._empty_row(trace, int(site[rows[0]]), int(region[rows[0]]))
             if row.width:
-                kinds = pattern[rows] * LINE_BYTES + phase[rows], times[rows]
-                kinds = _shifted(*kinds, shifts[row.site]) if row.site in shifts else kinds
-                requests[row.space, row.op, row.width].append((row, *kinds))
+                kinds, counts = pattern[rows] * LINE_BYTES + phase[rows], times[rows]
+                if row.site in shifts:
+                    kinds, counts = _shifted(kinds, counts, shifts[row.site])
+                requests[row.space, row.op, row.width].append((row, kinds, counts))
         for alike in requests.values():
             self._add_costs(trace, alike)
 
     def rows(self) -> tuple[SiteTraffic, ...]:
         ordered = sorted(self._sums.items(), key=lambda item: (item[0].site, item[0].array))
-        return tuple(SiteTraffic(**{**vars(row), **sums}) for row, sums in ordered)
+        return tuple(SiteTraffic(**{**vars(row), **sums}) for row, sums in ordered if sums["requests"])
 
     def _empty_row(self, trace: Trace, site: int, region: int) -> SiteTraffic:
         access, array = trace.sites[site], trace.regions[region]

@@ -14,7 +14,11 @@ from mapo.model.sample import Sample
 from mapo.model.traffic import LINE_BYTES, SECTOR_BYTES
 from mapo.trace import BARRIER
 
-_REQUEST_LOOKUPS = 3  # simulating a request costs about as much as this many more lines
+# What else a simulation costs, in lines looked up.
+_REQUEST_LOOKUPS = 3
+_WARP_LOOKUPS = 10
+_SM_LOOKUPS = 10_000
+
 _FEWEST_TURNS = 64  # enough to walk through two lines a word at a time
 _LOOKUPS_A_CALL = 50_000_000  # native code cannot be interrupted, so it returns every second or so
 _SM_TAG_SHIFT = 48
@@ -78,9 +82,11 @@ def _queues(
     sms, resident = int(sm.max()) + 1, occupancy.blocks_per_sm
     cost = _request_lookups(sample)
     requests = np.array([row.requests for row in sample.counts.sites])
-    block_cost = float(requests @ cost) / sample.counts.working_blocks
+    block_cost = (
+        float(requests @ cost) / sample.counts.working_blocks + _WARP_LOOKUPS * sample.templates.warps
+    )
     affordable = int(min(lookups / block_cost, len(sm)))
-    chosen = max(affordable * sms // len(sm), 1)
+    chosen = max(int(min(lookups / (block_cost * len(sm) / sms + _SM_LOOKUPS), sms)), 1)
     a_call = max(int(_LOOKUPS_A_CALL / block_cost), 4 * resident)
     for index in range(chosen):
         blocks = np.flatnonzero(sm == (2 * index + 1) * sms // (2 * chosen))[: max(affordable, resident)]

@@ -136,7 +136,7 @@ def _replay(plan: _Plan, cache: L2Cache, accounts: int, first_wave: int) -> NDAr
         account = plan.account[flow] + accounts * (block >= len(plan.accesses) // 2)
         columns = line, mask, plan.kind[flow], plan.partition[block], moment, account
         serve_l2(cache, L2Requests(*(column[order] for column in columns)), tally)
-    return tally.reshape(2, accounts, TALLY_COLUMNS) * float(plan.period)
+    return tally.reshape(2, accounts, TALLY_COLUMNS).astype(np.float64) * plan.period
 
 
 def _whole_waves(plan: _Plan) -> Iterator[tuple[int, int]]:

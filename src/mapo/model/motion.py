@@ -52,7 +52,7 @@ class Motion:
             blocks = (extent - shifts + LINE_BYTES - 1) // LINE_BYTES  # with each remainder of the index
             moved = (shifts[:, None] + shifts * step) % LINE_BYTES
             shares = np.bincount(moved.ravel(), np.outer(shares, blocks / extent).ravel(), LINE_BYTES)
-        return shares
+        return np.asarray(shares)
 
 
 def fit_motion(traces: Sequence[Trace], weights: NDArray[np.float64], grid: Grid) -> Motion:
@@ -81,8 +81,9 @@ def fit_motion(traces: Sequence[Trace], weights: NDArray[np.float64], grid: Grid
 def _first_requests(trace: Trace, sites: list[int]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """For each block and site, the first thread to make a request (or -1), and its address."""
     events = np.flatnonzero(trace.pattern != BARRIER)
-    first = np.full(trace.executed.shape, len(trace.site))
-    np.minimum.at(first.ravel(), block_of_events(trace)[events] * first.shape[1] + trace.site[events], events)
+    instructions = trace.executed.shape[1]
+    first = np.full((len(trace.blocks), instructions), len(trace.site))
+    np.minimum.at(first.ravel(), block_of_events(trace)[events] * instructions + trace.site[events], events)
     first = first[:, sites]
     exists = first < len(trace.site)
     event = first[exists]

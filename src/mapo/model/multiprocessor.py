@@ -65,9 +65,10 @@ def run_blocks(templates: Templates, schedule: Schedule, cache: L1Cache, log_siz
     turns = np.zeros((count, len(templates.kind)), np.int32)
     lines, masks = np.zeros((2, MOST_LINES), np.int64)
     warps = _Warps(cursor, end, np.full(count, _NEVER), block, turns, lines, masks, np.zeros(1, np.int64))
-    log = Log(*(np.empty(log_size, dtype) for dtype in (np.int32, np.int64, np.uint8, np.uint8)))
+    mask, missed = np.empty((2, log_size), np.uint8)
+    log = Log(np.empty(log_size, np.int32), np.empty(log_size, np.int64), mask, missed)
     logged = _run(templates, schedule, cache, warps, log)
-    return Log(*(column[:logged] for column in log))
+    return Log._make(column[:logged] for column in log)
 
 
 @native

@@ -1,6 +1,5 @@
 """Puts a sample together from counts, templates and a stretch of blocks."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapo.model.motion import block_of_events
-from mapo.model.sample import Sample, Templates
+from mapo.model.sample import Sample
 from mapo.model.templates import TemplateSet, build_templates
 from mapo.model.traffic import SECTOR_BYTES, SiteTraffic, Traffic
 from mapo.trace import BARRIER, Trace
@@ -50,18 +49,14 @@ class Stretch:
 
 
 def build_sample(
-    rows: Sequence[SiteTraffic], totals: Totals, stretch: Stretch, known_spans: Mapping[str, int]
+    rows: Sequence[SiteTraffic], totals: Totals, stretch: Stretch, spans: Mapping[str, int]
 ) -> Sample:
-    """`known_spans` are from probes beyond the stretch, for arrays whose addresses are irregular."""
     trace, motion = stretch.templates.trace(), stretch.templates.motion
     templates = build_templates(trace, motion, rows)
     requests = np.concatenate([[0], np.cumsum(templates.row != BARRIER)])[templates.block_starts]
     works = (np.diff(requests) > 0)[stretch.follows]
     places, follows = stretch.places[works], stretch.follows[works]
     work = trace.executed.sum(axis=1)[follows] / max(totals.working_instructions, 1)
-    is_whole = len(stretch.follows) == math.prod(motion.grid)
-    spans = _spans(rows, templates, places if is_whole else np.array([(1, 1, 1), motion.grid]) - 1, trace)
-    spans = {array: max(span, known_spans.get(array, 0)) for array, span in spans.items()}
     counts = Traffic(
         tuple(rows),
         totals.executed,
@@ -77,28 +72,6 @@ def _touches_global_memory(trace: Trace) -> NDArray[np.bool_]:
     is_global = np.array([*(region.space == "global" for region in trace.regions), False])
     events = is_global[trace.region_indices(trace.base)] & (trace.pattern != BARRIER)
     return np.bincount(block_of_events(trace)[events], minlength=len(trace.blocks)) > 0
-
-
-def _spans(
-    rows: Sequence[SiteTraffic], templates: Templates, places: NDArray[np.int64], trace: Trace
-) -> dict[str, int]:
-    is_request = templates.row != BARRIER
-    row, address, shape = (
-        column[is_request] for column in (templates.row, templates.address, templates.shape)
-    )
-    lows, highs = np.full(len(rows), 2**62), np.full(len(rows), -(2**62))
-    np.minimum.at(lows, row, address + templates.runs[templates.run_starts[shape], 0])
-    np.maximum.at(highs, row, address + templates.runs[templates.run_starts[shape + 1] - 1, 1])
-    if len(places):
-        ends = templates.strides[None] * np.array([places.min(axis=0), places.max(axis=0)])[:, None]
-        lows, highs = lows + ends.min(axis=0).sum(axis=1), highs + ends.max(axis=0).sum(axis=1)
-    spans = {}
-    for region in trace.regions:
-        own = [(row.array, row.space) == (region.name, "global") for row in rows]
-        if any(own):
-            span = highs[own].max() - lows[own].min() + 1 if highs[own].max() > -(2**61) else region.size
-            spans[region.name] = max(min(int(span), region.size), SECTOR_BYTES)
-    return spans
 
 
 def _sectors_by_array(rows: Sequence[SiteTraffic], ops: tuple[str, ...]) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +50,8 @@ class TemplateSet:
 
     def trace(self) -> Trace:
         """One block for each template, in order."""
-        self._parts = [_joined(self._parts)]
+        if len(self._parts) > 1:
+            self._parts = [_joined(self._parts)]
         return self._parts[0]
 
 
@@ -71,11 +73,10 @@ def _joined(traces: Sequence[Trace]) -> Trace:
     """The last trace knows the patterns of all."""
     lengths = np.concatenate([np.diff(trace.warp_starts) for trace in traces])
     columns = ("blocks", "executed", "site", "base", "pattern", "step")
-    return replace(
-        traces[-1],
-        warp_starts=np.concatenate([[0], np.cumsum(lengths)]),
-        **{name: np.concatenate([getattr(trace, name) for trace in traces]) for name in columns},
-    )
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(one, name) for one in traces]) for name in columns
+    }
+    return replace(traces[-1], warp_starts=np.concatenate([[0], np.cumsum(lengths)]), **joined)
 
 
 def build_templates(trace: Trace, motion: Motion, rows: Sequence[SiteTraffic]) -> Templates:

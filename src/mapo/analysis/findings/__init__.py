@@ -2,7 +2,7 @@
 
 import itertools
 
-from mapo.analysis.findings import requests, resources, reuse
+from mapo.analysis.findings import races, requests, resources, reuse
 from mapo.analysis.findings.flaw import Subject
 from mapo.analysis.result import Finding
 from mapo.model.timing import predict_time
@@ -26,12 +26,21 @@ _MOST_OF_A_KIND = 12
 _WORTH_TELLING = 0.05  # of the kernel's time
 
 
-def rank_findings(subject: Subject, time_us: float) -> list[Finding]:
+def rank_findings(subject: Subject, time_us: float) -> tuple[Finding, ...]:
+    """Races first, then the largest saving."""
     findings = []
     for rule in _RULES:
         for flaw in itertools.islice(rule(subject), _MOST_OF_A_KIND):
             without = predict_time(subject.gpu, flaw.without, subject.kernel.options.clock_mhz)
             saving = max(time_us - without.time_us, 0.0)
             if flaw.is_certain or saving >= _WORTH_TELLING * time_us:
-                findings.append(Finding(flaw.kind, flaw.line, flaw.message, saving, flaw.fix))
-    return sorted(findings, key=lambda finding: (-finding.saving_us, finding.line))
+                findings.append(Finding(flaw.kind, flaw.line, _sentence(flaw.message), saving, flaw.fix))
+    hazards = (
+        Finding(fault.kind, fault.line, _sentence(fault.message), 0.0, races.FIXES[fault.kind])
+        for fault in races.hazards(subject.kernel, subject.recording)
+    )
+    return *hazards, *sorted(findings, key=lambda finding: (-finding.saving_us, finding.line))
+
+
+def _sentence(message: str) -> str:
+    return f"{message[0].upper()}{message[1:].removesuffix('.')}."

@@ -28,7 +28,7 @@ def local_memory(subject: Subject) -> Iterator[Flaw]:
     without = subject.changed(arrays, lambda row: row.scaled(0))
     without = replace(without, sass_counts=without.sass_counts - counts)
     if needs.spill_store_bytes:
-        message = f"{needs.registers} registers are too few, so a thread spills {needs.spill_store_bytes} bytes"
+        message = f"with {needs.registers} registers, a thread spills {needs.spill_store_bytes} bytes"
         fix = "Keep fewer values alive: unroll less, shrink the register tile, or relax __launch_bounds__."
         yield Flaw("spills", _busiest_line(subject, counts), message, fix, without, is_certain=True)
     else:
@@ -103,7 +103,7 @@ def _holds_double(dtype: np.dtype[np.generic]) -> bool:
 
 def _counts_of(subject: Subject, is_wanted: Callable[[SassInstruction], bool]) -> NDArray[np.float64]:
     workload = subject.workload
-    return workload.sass_counts * np.array(list(map(is_wanted, workload.sass.instructions)))
+    return np.where(list(map(is_wanted, workload.sass.instructions)), workload.sass_counts, 0.0)
 
 
 def _busiest_line(subject: Subject, counts: NDArray[np.float64]) -> int:

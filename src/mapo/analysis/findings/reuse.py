@@ -47,7 +47,7 @@ def _typical_requests(sample: Sample, group: LineTraffic, warps: int) -> NDArray
     if len(events):
         last = min(np.searchsorted(starts, events[0], side="right") - 1 + warps, templates.warps)
         events = events[events < starts[last]]
-    return events
+    return np.asarray(events)
 
 
 def _repeats(sample: Sample, group: LineTraffic) -> float:
@@ -120,7 +120,7 @@ def refetches(subject: Subject) -> Iterator[Flaw]:
             yield Flaw(
                 "refetched",
                 groups[0].line,
-                f"`{array}` comes from DRAM {times:.3g} times: L2 has dropped it before its next use",
+                f"`{array}` comes from DRAM {times:,.1f} times: L2 has dropped it before its next use",
                 "Use larger tiles, or order the blocks so that those that share data run together.",
                 subject.changed(groups, partial(SiteTraffic.scaled, factor=1 / times, fields=DRAM_COUNTS)),
             )
