@@ -4,7 +4,7 @@ from mapo.verifier.execution import Execution, Runner
 from mapo.verifier.inputs import Inputs
 from mapo.verifier.sequence import verify_sequence
 from mapo.verifier.verdict import Trial, Verdict
-from mapo.verifier.verify import require_sound, screen, verify_kernels, verify_resized
+from mapo.verifier.verify import require_sound, verify_kernels, verify_resized
 
 __all__ = [
     "Execution",
@@ -13,7 +13,6 @@ __all__ = [
     "Trial",
     "Verdict",
     "require_sound",
-    "screen",
     "verify_kernels",
     "verify_resized",
     "verify_sequence",

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapo.verifier.execution import Execution, Indices, Memory, Subject, gather
-from mapo.verifier.fields import Field, fields_of
+from mapo.verifier.fields import Field, differs, fields_of
 from mapo.verifier.inputs import Inputs
 from mapo.verifier.nudge import Nudger
+from mapo.verifier.partial_launch import PartialLaunch
 from mapo.verifier.rounding import Rounding, expected_rounding
 
 _CHUNK = 2**19
@@ -39,22 +40,16 @@ class Outputs:
 
 
 class Baseline:
-    """`blocks` and `written` are for a launch of which only some blocks ran."""
+    """`sample` is for a launch of which only some blocks ran."""
 
     def __init__(
-        self,
-        original: Subject,
-        inputs: Inputs,
-        execution: Execution,
-        blocks: Sequence[int] | None = None,
-        written: Mapping[str, Indices] | None = None,
+        self, original: Subject, inputs: Inputs, execution: Execution, sample: PartialLaunch | None = None
     ) -> None:
         self.original = original
         self.inputs = inputs
         self.execution = execution
         self.memory = execution.memory
-        self._blocks = blocks
-        self._written = written
+        self._sample = sample
         self._outputs: dict[str, Outputs] = {}
         self._rounding: dict[str, Rounding] = {}
 
@@ -62,9 +57,10 @@ class Baseline:
     def nudger(self) -> Nudger:
         return Nudger(self.inputs, self.memory)
 
-    def rerun(self, inputs: Inputs) -> Memory | None:
-        """The same blocks on other inputs; None if the original does not get through them."""
-        execution = self.original.run(inputs, 4 * self.execution.work, self._blocks)
+    def rerun(self, inputs: Inputs, wanted: Sequence[tuple[str, Indices]]) -> Memory | None:
+        """These elements on other inputs; None if the original does not get through them."""
+        blocks = self._sample.blocks_for(wanted) if self._sample else None
+        execution = self.original.run(inputs, 4 * self.execution.work, blocks)
         return execution.memory if execution.finished else None
 
     def bounded_inputs(self) -> Inputs:
@@ -97,7 +93,7 @@ class Baseline:
     def rounding(self, name: str) -> Rounding:
         if name not in self._rounding:
             launch = self.inputs.launch
-            blocks = launch.grid.size if self._blocks is None else len(self._blocks)
+            blocks = len(self._sample.blocks) if self._sample else launch.grid.size
             module, executed = self.original.compiled.module, self.execution.executed
             self._rounding[name] = expected_rounding(
                 module, executed, launch, blocks, self.outputs(name).count
@@ -105,19 +101,12 @@ class Baseline:
         return self._rounding[name]
 
     def _before_and_after(self, name: str) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
-        if self._written is None:
+        if self._sample is None:
             for start, stop in chunks(*self.memory.touched(name)):
                 yield self.memory.initial(name, start, stop), self.memory.contents(name, start, stop)
-        elif (elements := self._written.get(name)) is not None and elements.size:
+        elif (elements := self._sample.written(name)).size:
             yield gather(self.memory.initial, name, elements), gather(self.memory.contents, name, elements)
 
 
 def chunks(start: int, stop: int) -> Iterator[tuple[int, int]]:
     return ((first, min(first + _CHUNK, stop)) for first in range(start, stop, _CHUNK))
-
-
-def differs(left: NDArray[Any], right: NDArray[Any]) -> NDArray[np.bool_]:
-    """Which elements differ in any bit of any field."""
-    return functools.reduce(
-        np.logical_or, (field.bits(left) != field.bits(right) for field in fields_of(left.dtype))
-    )

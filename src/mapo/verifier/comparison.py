@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mapo.verifier.baseline import Baseline, chunks, differs
+from mapo.verifier.baseline import Baseline, chunks
 from mapo.verifier.execution import Execution, Indices, Memory, gather
-from mapo.verifier.fields import Field, fields_of
+from mapo.verifier.fields import Field, differs, fields_of
 from mapo.verifier.tolerance import Suspects, beyond_own_rounding, unexplained
 
 
@@ -29,12 +29,10 @@ def compare(
     shared = (name for name in baseline.execution.buffers if name in candidate.buffers)
     for name in shared if elements is None else elements:
         parts: dict[Field, list[Suspects]] = {}
-        for suspects in _differences(
-            baseline.memory, candidate.memory, name, None if elements is None else elements[name]
-        ):
-            parts.setdefault(suspects.field, []).append(
-                suspects if exact else beyond_own_rounding(baseline, suspects)
-            )
+        chosen = None if elements is None else elements[name]
+        for suspects in _differences(baseline.memory, candidate.memory, name, chosen):
+            left = suspects if exact else beyond_own_rounding(baseline, suspects)
+            parts.setdefault(suspects.field, []).append(left)
         groups += [group for field in parts if (group := _joined(parts[field]))]
     wrong = (groups[0] if exact else unexplained(baseline, groups)) if groups else None
     return _mismatch(baseline, wrong) if wrong else None

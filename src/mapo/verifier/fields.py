@@ -54,3 +54,11 @@ def fields_of(dtype: np.dtype[Any]) -> Iterator[Field]:
 def as_numbers(values: NDArray[Any]) -> NDArray[Any]:
     """NumPy has no bfloat16, which is the upper half of a float."""
     return (values.astype(np.uint32) << 16).view(np.float32) if is_bfloat16(values.dtype) else values
+
+
+def differs(left: NDArray[Any], right: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which elements differ in any bit of any field."""
+    different = np.zeros(left.size, bool)
+    for field in fields_of(left.dtype):
+        different |= field.bits(left) != field.bits(right)
+    return different

@@ -1,12 +1,15 @@
 """A launch of which more blocks are run as they turn out to be needed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mapo.emulator import Outcome
 from mapo.verifier.blocks import neighbour_blocks
-from mapo.verifier.execution import Execution, Indices, Subject
+from mapo.verifier.execution import Execution, Indices, Subject, gather
+from mapo.verifier.fields import differs
 from mapo.verifier.footprint import Footprint, fit_footprint, fullest_block
 from mapo.verifier.inputs import Inputs
 
@@ -24,6 +27,7 @@ class PartialLaunch:
         self._device = subject.device(inputs, track_writes=True)
         self._outcomes: list[Outcome] = []
         self._writes: dict[str, dict[int, Indices]] = {}
+        self._values: dict[str, tuple[Indices, NDArray[Any]]] = {}
 
     @property
     def execution(self) -> Execution:
@@ -41,10 +45,10 @@ class PartialLaunch:
     def work_of_a_block(self) -> float:
         return self.execution.work / len(self.blocks)
 
-    def run(self, blocks: Iterable[int]) -> None:
-        """With atomics, blocks overwrite one another's marks, so each block's are read at once."""
+    def run(self, blocks: Iterable[int], *, apart: bool = True) -> None:
+        """With atomics blocks share elements, and `writes` is right only for those that ran `apart`."""
         new = sorted(set(blocks).difference(self.blocks))
-        for batch in [[block] for block in new] if self.accumulates else [new]:
+        for batch in [[block] for block in new] if self.accumulates and apart else [new]:
             if not batch or self.is_stopped:
                 return
             left = self._budget - sum(outcome.warp_instructions for outcome in self._outcomes)
@@ -58,7 +62,16 @@ class PartialLaunch:
         return self._writes[name]
 
     def written(self, name: str) -> Indices:
-        return np.unique(np.concatenate([_NOTHING, *self._writes[name].values()]))
+        return np.unique(np.concatenate([_NOTHING, *self._writes.get(name, {}).values()]))
+
+    def blocks_for(self, wanted: Sequence[tuple[str, Indices]]) -> list[int]:
+        """Those that it takes to compute these elements of these buffers again."""
+        return [
+            block
+            for block in self.blocks
+            if self.accumulates
+            or any(np.intersect1d(elements, self._writes[name][block]).size for name, elements in wanted)
+        ]
 
     def footprint(self, name: str) -> Footprint | None:
         centre = fullest_block(self._writes[name])
@@ -69,4 +82,10 @@ class PartialLaunch:
 
     def _note_writes(self, name: str, batch: list[int]) -> None:
         elements, writers = self._device.written(name), self._device.writers(name)
+        if self.accumulates and elements.size:
+            # An element keeps the mark of its first atomic, so later ones show only in its value.
+            if earlier := self._values.get(name):
+                changed = earlier[0][differs(earlier[1], gather(self._device.contents, name, earlier[0]))]
+                writers[np.searchsorted(elements, changed)] = batch[0]
+            self._values[name] = elements, gather(self._device.contents, name, elements)
         self._writes.setdefault(name, {}).update((block, elements[writers == block]) for block in batch)

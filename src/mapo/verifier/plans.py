@@ -13,7 +13,7 @@ from mapo.verifier.shapes import Wish, odd, realize
 from mapo.verifier.sizes import Sizes, free_integers, free_scalars
 
 # How many loads and stores the original's threads may make in one trial.
-_SMALL, _MEDIUM, _LARGE = 400_000, 5_000_000, 30_000_000
+_SMALL, _MEDIUM, _LARGE = 1_200_000, 5_000_000, 30_000_000
 
 _TINY = tuple(map(odd, (5, 3, 7, 11)))
 _ODD = tuple(map(odd, (67, 45, 37, 53, 29, 19)))
@@ -41,11 +41,8 @@ class Planner:
             name for name in kernel.pointers if name in self._buffers and not self._buffers[name].is_null
         ]
 
-    def screening(self) -> list[Plan]:
-        return self._seeded(self._first())
-
     def resized(self) -> list[Plan]:
-        groups = (self._first(), self._tiles(), self._data(), self._edges(), self._alignments())
+        groups = (self._small(), self._tiles(), self._data(), self._edges(), self._alignments())
         return self._seeded(itertools.chain(*groups))
 
     def many_blocks(self) -> Plan:
@@ -62,7 +59,7 @@ class Planner:
                     plans.append(Plan(f"{size.name} as given", scalars))
         return self._seeded(plans)
 
-    def _first(self) -> Iterator[Plan]:
+    def _small(self) -> Iterator[Plan]:
         yield self._plan("odd sizes", _ODD)
         yield self._plan("below one tile", _TINY)
         yield self._plan("multiples of four", _FOURS)
@@ -82,8 +79,8 @@ class Planner:
         base = self._plan("", _ODD)
         fills: dict[str, Callable[[BufferSpec], Fill | None]] = {
             "positive values": lambda spec: _float_fill(spec, 0.25, 2),
-            "negative values": lambda spec: _float_fill(spec, -2, -0.25),
             "large values": lambda spec: _float_fill(spec, -_WIDE, _WIDE),
+            "large negative values": lambda spec: _float_fill(spec, -2 * _WIDE, -_WIDE),
             "large integers": _wide_integers,
             "noise for zeros and ones": lambda spec: Fill() if spec.fill.kind in ("zeros", "ones") else None,
         }

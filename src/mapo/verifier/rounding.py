@@ -28,7 +28,6 @@ class Rounding:
 
     scatter: float  # of roundings that go either way, with a margin
     drift: float  # at worst, if they all go one way
-    unit: float  # of a single one
     converts_integers: bool
 
 
@@ -47,7 +46,6 @@ def expected_rounding(
     return Rounding(
         scatter=min(_LOOSEST, _MARGIN * math.sqrt(sum(length * unit**2 for unit, length in lengths.items()))),
         drift=sum(length * unit / 2 for unit, length in lengths.items()),
-        unit=max(lengths, default=0.0),
         converts_integers=any(_converts_an_integer(instruction) for instruction, _ in ran),
     )
 

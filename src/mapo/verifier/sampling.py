@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mapo.verifier.blocks import corner_blocks
 from mapo.verifier.execution import Indices
 from mapo.verifier.footprint import Footprint
 from mapo.verifier.partial_launch import PartialLaunch
@@ -14,7 +15,6 @@ from mapo.verifier.partial_launch import PartialLaunch
 _MOST_ANCHORS = 64
 _BLOCKS_FOR_AN_ANCHOR = 3  # of each kernel: its own, and those that write what the other kernel's wrote
 _MOST_WRITERS = 32  # of one element
-_PICKS_WITH_ATOMICS = 8
 
 
 @dataclass(frozen=True)
@@ -31,24 +31,26 @@ class _Side:
 
 def settle_elements(
     original: PartialLaunch, candidate: PartialLaunch, work: int
-) -> Mapping[str, Indices] | None:
+) -> Mapping[str, Indices] | str:
     """Runs blocks until some elements hold their final values in both launches, and returns those.
 
-    None where a buffer is written and no such elements can be found in it.
+    Otherwise it says why it could not.
     """
     cost = _BLOCKS_FOR_AN_ANCHOR * (original.work_of_a_block + candidate.work_of_a_block)
     places = _spread(min(_MOST_ANCHORS, int(work / cost)))
     for launch in (original, candidate):
         launch.run(int(place * launch.grid.size) for place in places)
     anchors = (list(original.blocks), list(candidate.blocks))
-    settled = {}
-    for name in set(original.execution.buffers) & set(candidate.execution.buffers):
-        if original.written(name).size or candidate.written(name).size:
-            sides = (_side(original, candidate, name), _side(candidate, original, name))
-            if not sides[1].footprint and not sides[1].is_idle and _seems_to_skip(original, candidate, name):
-                return None
-            settled[name] = _settle(sides, anchors, name)
-    return dict(sorted(settled.items())) if settled and all(one.size for one in settled.values()) else None
+    names = sorted({*original.execution.buffers} & {*candidate.execution.buffers})
+    names = [name for name in names if original.written(name).size or candidate.written(name).size]
+    sides = {name: (_side(original, candidate, name), _side(candidate, original, name)) for name in names}
+    for name, (_, theirs) in sides.items():
+        if not theirs.footprint and not theirs.is_idle and _seems_to_skip(original, candidate, name):
+            return f"a sample of the candidate's blocks seems to leave out part of `{name}`"
+    settled = {name: _settle(sides[name], anchors, name) for name in names}
+    if settled and all(elements.size for elements in settled.values()):
+        return settled
+    return "the two kernels' blocks could not be matched with one another"
 
 
 def _spread(count: int) -> list[float]:
@@ -69,28 +71,28 @@ def _settle(sides: tuple[_Side, _Side], anchors: tuple[list[int], list[int]], na
     followed = []
     for (leader, follower), blocks in zip((sides, sides[::-1]), anchors, strict=True):
         needed: tuple[list[int], list[int]] = ([], [])
+        last = max(blocks)
         for block in blocks:
             elements = leader.launch.writes(name)[block]
-            for element in _picks(
-                elements, draw, _PICKS_WITH_ATOMICS if accumulates else 1, block == max(blocks)
-            ):
+            for element in _picks(elements, draw, with_last=block == last):
                 own = leader.writers(element) if leader.launch.accumulates else []
                 others = follower.writers(element)
                 if own is not None and others is not None:
                     followed.append(element)
                     needed[0].extend(own)
                     needed[1].extend(others)
-        leader.launch.run(needed[0])
-        follower.launch.run(needed[1])
+        leader.launch.run(needed[0], apart=False)
+        follower.launch.run(needed[1], apart=False)
     settled = np.unique(np.array(followed, np.int64))
     if accumulates:
         return settled
-    return np.union1d(settled, np.intersect1d(*(side.launch.written(name) for side in sides)))
+    ours, theirs = (side.launch.written(name) for side in sides)
+    return np.union1d(settled, np.intersect1d(ours, theirs))
 
 
-def _picks(elements: Indices, draw: random.Random, count: int, is_last_block: bool) -> list[int]:
-    picks = draw.sample(range(elements.size), min(count, elements.size))
-    return [int(elements[pick]) for pick in picks + [-1] * (is_last_block and elements.size > 0)]
+def _picks(elements: Indices, draw: random.Random, *, with_last: bool) -> list[int]:
+    places = [draw.randrange(elements.size), *[-1] * with_last] if elements.size else []
+    return [int(elements[place]) for place in places]
 
 
 def _seems_to_skip(original: PartialLaunch, candidate: PartialLaunch, name: str) -> bool:
@@ -98,11 +100,19 @@ def _seems_to_skip(original: PartialLaunch, candidate: PartialLaunch, name: str)
     ours, theirs = _volumes(original, name), _volumes(candidate, name)
     if ours.all() and not theirs.all():
         return True
+    if _last_in_a_corner(original, name) > candidate.written(name).max(initial=-1):
+        return True
     totals = [
         volumes * float(launch.grid.size) for volumes, launch in ((ours, original), (theirs, candidate))
     ]
     uncertainty = math.sqrt(sum(total.var() / total.size for total in totals))
     return bool(totals[1].mean() < 0.98 * totals[0].mean() - 3 * uncertainty)
+
+
+def _last_in_a_corner(launch: PartialLaunch, name: str) -> int:
+    """The last element written, if a corner block wrote it: it is then the last of the whole launch."""
+    last = int(launch.written(name).max(initial=-1))
+    return last if any(last in launch.writes(name)[block] for block in corner_blocks(launch.grid)) else -1
 
 
 def _volumes(launch: PartialLaunch, name: str) -> Indices:

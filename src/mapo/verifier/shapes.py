@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mapo.verifier.sizes import Size, Sizes
 
 _SHRINK = 0.9
+_ACCESSES_FOR_AN_ELEMENT = 4
 _SMALLEST_SPANNED = 4  # a passive integer below this is a flag or a stride, and no pitch
 
 
@@ -28,31 +29,45 @@ def realize(sizes: Sizes, wishes: Mapping[str, Wish], accesses: float) -> dict[s
     active = [size for size in sizes.sizes if size.power]
     limit = float(max((min(wishes[size.name].target, size.ceiling) for size in active), default=0))
     while True:
-        values = {size.name: _at_most(size, wishes[size.name], limit) for size in active}
-        values |= {
-            size.name: _passive(size, wishes[size.name], active, values)
-            for size in sizes.sizes
-            if not size.power
-        }
-        if limit < 1 or sizes.accesses(values) <= max(accesses, sizes.small_accesses):
+        values = _apart(active, wishes, limit)
+        passive = (size for size in sizes.sizes if not size.power)
+        values |= {size.name: _passive(size, wishes[size.name], active, values) for size in passive}
+        if limit < 1 or _load(sizes, values) <= max(accesses, sizes.small_accesses):
             return {size.name: values[size.name] for size in sizes.sizes}
         limit *= _SHRINK
 
 
+def _load(sizes: Sizes, values: Mapping[str, int]) -> float:
+    """A pitch adds no accesses, but it spreads them over memory that has to be filled."""
+    pitch, rows = (
+        max((values[one.name] for one in sizes.sizes if bool(one.power) == is_size), default=0)
+        for is_size in (False, True)
+    )
+    return max(sizes.accesses(values), _ACCESSES_FOR_AN_ELEMENT * pitch * rows)
+
+
+def _apart(active: list[Size], wishes: Mapping[str, Wish], limit: float) -> dict[str, int]:
+    """Sizes that were wished unequal stay so under one limit, or a mix-up of two would not show."""
+    values: dict[str, int] = {}
+    for size in sorted(active, key=lambda size: wishes[size.name].target, reverse=True):
+        wish = wishes[size.name]
+        taken = {value for name, value in values.items() if wishes[name] != wish}
+        value = _at_most(size, wish, limit)
+        while value in taken and value > max(size.step, _SMALLEST_SPANNED):
+            value = _at_most(size, wish, value - 1)
+        values[size.name] = value
+    return values
+
+
 def _at_most(size: Size, wish: Wish, limit: float) -> int:
-    reach = min(limit, size.ceiling)
-    target = wish.target
-    if target > reach:
-        # Sizes that meet the same limit stay apart, or a mix-up of two would not show.
-        target = int(reach) - (wish.target // wish.modulus % 4) * wish.modulus * (reach > 8 * wish.modulus)
+    target = int(min(wish.target, size.ceiling, limit))
     modulus = wish.modulus
     while modulus > max(target, 1):
         modulus //= 2
+    # Counted in steps where there are any: an odd count of them is what is left of being odd.
+    if size.step > 1 and wish.remainder:
+        return max(1, (target // size.step - 1) | 1) * size.step
     wanted = target - (target - wish.remainder) % modulus
-    if wish.remainder or size.step > modulus:
-        # In units of the step, an odd count is what is left of being odd.
-        units = wanted // size.step
-        return max(1, units - (size.step > 1 and wish.remainder > 0 and units % 2 == 0)) * size.step
     return max(size.step, wanted - wanted % size.step)
 
 

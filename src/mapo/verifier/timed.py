@@ -1,5 +1,7 @@
 """The trial at the sizes that are timed, without which a candidate could be right only where it is tested."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from mapo.emulator import KernelFaultError
@@ -7,7 +9,7 @@ from mapo.errors import InputError, UndecidedError
 from mapo.verifier.baseline import Baseline
 from mapo.verifier.blocks import probe_blocks
 from mapo.verifier.comparison import Mismatch, compare
-from mapo.verifier.execution import Execution, Subject
+from mapo.verifier.execution import Execution, Indices, Subject
 from mapo.verifier.fields import fields_of
 from mapo.verifier.inputs import Plan, resolve_inputs
 from mapo.verifier.partial_launch import PartialLaunch
@@ -16,7 +18,7 @@ from mapo.verifier.trials import Trials
 
 # Shares of the whole verdict's budget.
 _QUICK_SHARE = 0.12  # up to here a launch runs whole
-_SAMPLED_SHARE = 0.25
+_SAMPLED_SHARE = 0.2
 # The buffers exist three times: in each kernel, and nudged.
 _QUICK_BYTES = 140 * 2**20
 _MOST_BYTES = 300 * 2**20
@@ -41,8 +43,7 @@ class TimedTrial:
         except InputError as error:
             self._fail(Mismatch(f"the candidate cannot be launched ({error.message})"))
             return
-        # Blocks that wait for one another cannot run alone.
-        if any(launch.may_wait for launch in launches) or not self._settled_in_part(*launches):
+        if not self._settled_in_part(*launches):
             del launches
             self._run_whole()
 
@@ -50,6 +51,8 @@ class TimedTrial:
         """False where the launch should run whole."""
         for launch in (original, candidate):
             launch.run(probe_blocks(launch.grid))
+        if any(one.may_wait and one.is_stopped and not one.execution.faults for one in (original, candidate)):
+            return False  # blocks that wait for one another cannot run alone
         if self._has_stopped(original, candidate):
             return True
         work = sum(launch.work_of_a_block * launch.grid.size for launch in (original, candidate))
@@ -58,10 +61,14 @@ class TimedTrial:
         is_possible = work <= self._budget and size <= _MOST_BYTES
         if is_quick or (is_possible and not self._trials.has_passed_whole):
             return False
-        is_settled = self._run_sampled(original, candidate)
-        if not is_settled and not is_possible:
-            raise self._undecided("the two kernels' blocks could not be matched with one another")
-        return is_settled
+        elements = settle_elements(original, candidate, int(_SAMPLED_SHARE * self._budget))
+        if self._has_stopped(original, candidate):
+            return True
+        if not isinstance(elements, str):
+            self._compare_sample(original, candidate, elements)
+        elif not is_possible:
+            raise self._undecided(elements)
+        return not isinstance(elements, str)
 
     def _has_stopped(self, original: PartialLaunch, candidate: PartialLaunch) -> bool:
         """Whether the candidate faulted, which is noted. Running out of budget decides nothing."""
@@ -83,15 +90,10 @@ class TimedTrial:
             raise self._undecided("the original uses up the budget")
         self._trials.run(self._plan, Baseline(self._original, self._inputs, execution), 2 * self._budget)
 
-    def _run_sampled(self, original: PartialLaunch, candidate: PartialLaunch) -> bool:
-        """Whether that settled the trial."""
-        elements = settle_elements(original, candidate, int(_SAMPLED_SHARE * self._budget))
-        if self._has_stopped(original, candidate):
-            return True
-        if elements is None:
-            return False
-        written = {name: original.written(name) for name in original.execution.buffers}
-        baseline = Baseline(self._original, self._inputs, original.execution, original.blocks, written)
+    def _compare_sample(
+        self, original: PartialLaunch, candidate: PartialLaunch, elements: Mapping[str, Indices]
+    ) -> None:
+        baseline = Baseline(self._original, self._inputs, original.execution, original)
         mismatch = (
             self._overrun(baseline, candidate)
             or compare(baseline, candidate.execution, exact=self._trials.exact, elements=elements)
@@ -103,10 +105,9 @@ class TimedTrial:
             ours, theirs = (f"{len(one.blocks):,} of {one.grid.size:,}" for one in (original, candidate))
             count = sum(one.size for one in elements.values())
             detail = (
-                f"{count:,} elements agree, from {ours} blocks of the original and {theirs} of the candidate"
+                f"{count:,} results agree, from {ours} blocks of the original and {theirs} of the candidate"
             )
-            self._trials.note(self._plan, self._inputs, "passed", detail, whole=False)
-        return True
+            self._trials.note(self._plan, self._inputs, "passed", detail, whole=False, results=count)
 
     def _overrun(self, baseline: Baseline, candidate: PartialLaunch) -> Mismatch | None:
         """The corner blocks find the original's bounds, unless it may take addresses from integers."""

@@ -21,6 +21,8 @@ from mapo.verifier.fields import Field
 _NUDGED_RUNS = 16  # at most; each explains all but a few percent of what is left of honest differences
 _HOPELESS = 32  # so many differences, of which a run explains none, are no bad luck
 _COARSE_NUDGE = 2.0**-6
+_COARSE_RUNS = 3
+_ONE_SIGN = 8
 _GROSS = 1 / 16
 _OUTPUTS_PER_TIE = 1000
 
@@ -37,6 +39,10 @@ class Suspects:
 
     def __len__(self) -> int:
         return self.elements.size
+
+    @property
+    def magnitude(self) -> NDArray[np.float64]:
+        return np.abs(self.expected.astype(np.float64))
 
     def where(self, keep: NDArray[np.bool_]) -> Suspects:
         return dataclasses.replace(
@@ -80,7 +86,7 @@ def _allowance(baseline: Baseline, suspects: Suspects) -> NDArray[np.float64]:
     rounding, field = baseline.rounding(suspects.name), suspects.field
     if not rounding.scatter or not field.is_floating:
         return np.zeros(len(suspects))
-    magnitude = np.abs(suspects.expected, dtype=np.float64)
+    magnitude = suspects.magnitude
     scale = magnitude
     if rounding.converts_integers or not baseline.nudger.moves_everything:
         # Terms that cannot be nudged may cancel unseen, so the buffer's usual size stands in for theirs.
@@ -92,14 +98,16 @@ def _is_gross(baseline: Baseline, suspects: Suspects) -> NDArray[np.bool_]:
     """Differences that only a near tie in a comparison can excuse, and near ties are rare."""
     if not suspects.field.is_floating:
         return np.ones(len(suspects), bool)
-    scale = np.maximum(np.abs(suspects.expected), baseline.outputs(suspects.name).typical(suspects.field))
-    return ~(suspects.distance(suspects.got) <= _GROSS * scale.astype(np.float64))
+    scale = np.maximum(suspects.magnitude, baseline.outputs(suspects.name).typical(suspects.field))
+    return np.logical_not(suspects.distance(suspects.got) <= _GROSS * scale)
 
 
 def _beyond_nudges(baseline: Baseline, groups: list[Suspects], scatter: float) -> list[Suspects]:
     size = max(scatter, baseline.nudger.finest)
     for key in range(_NUDGED_RUNS):
-        memory = baseline.rerun(baseline.nudger.nudged(size, key))
+        memory = baseline.rerun(
+            baseline.nudger.nudged(size, key), [(group.name, group.elements) for group in groups]
+        )
         if memory is None:
             break
         before = sum(map(len, groups))
@@ -121,17 +129,16 @@ def _beyond(baseline: Baseline, suspects: Suspects, nudged: Memory, gain: float)
 def _beyond_drift(baseline: Baseline, suspects: Suspects) -> Suspects:
     """In a long sum of terms of one sign, roundings can all go one way, and no nudge shows that.
 
-    Such a sum is many times the spread that a coarse nudge gives it, and the square of that ratio counts its
-    terms. In a signed sum the ratio is near 1, and nothing is added to the tolerance.
+    Such a sum is many times the spread that a coarse nudge gives it; a signed sum is about as large as that.
     """
-    rounding = baseline.rounding(suspects.name)
-    magnitude = np.abs(suspects.expected, dtype=np.float64)
-    error = suspects.distance(suspects.got)
-    could_drift = error <= rounding.drift * magnitude
-    if not could_drift.all():
-        return suspects.where(~could_drift)
-    memory = baseline.rerun(baseline.nudger.nudged(_COARSE_NUDGE, 0, scalars=False))
-    if memory is None:
-        return suspects
-    spread = suspects.distance(suspects.values_in(memory)) / _COARSE_NUDGE
-    return suspects.where(~(error * spread**2 <= rounding.unit * magnitude**3))
+    magnitude = suspects.magnitude
+    is_drift = suspects.distance(suspects.got) <= baseline.rounding(suspects.name).drift * magnitude
+    for key in range(_COARSE_RUNS):
+        if not is_drift.all():
+            break
+        inputs = baseline.nudger.nudged(_COARSE_NUDGE, key, scalars=False)
+        memory = baseline.rerun(inputs, [(suspects.name, suspects.elements)])
+        if memory is None:
+            return suspects
+        is_drift &= _ONE_SIGN * suspects.distance(suspects.values_in(memory)) <= _COARSE_NUDGE * magnitude
+    return suspects.where(~is_drift)

@@ -11,7 +11,7 @@ from mapo.verifier.baseline import Baseline
 from mapo.verifier.comparison import Mismatch, compare
 from mapo.verifier.execution import Runner
 from mapo.verifier.inputs import Inputs, Plan
-from mapo.verifier.reference import TOO_LARGE, Reference, cost, describe
+from mapo.verifier.reference import GIVEN, TOO_LARGE, Reference, cost, describe
 from mapo.verifier.verdict import Trial, TrialResult, Verdict
 
 _FAULT_VERBS = {
@@ -36,7 +36,6 @@ class Trials:
         self.covered: NDArray[np.bool_] | bool = False
         """The candidate's instructions that ran in a whole trial that passed."""
         self._run_candidate = run_candidate
-        self._saw_numbers = False
 
     @property
     def failed(self) -> bool:
@@ -77,10 +76,13 @@ class Trials:
         mismatch = mismatch or compare(baseline, execution, exact=self.exact)
         if mismatch is None:
             self.covered |= execution.executed > 0
-            self._saw_numbers |= any(outputs.has_numbers for outputs in changed)
-            count = sum(outputs.count for outputs in changed)
+            count = sum(outputs.count for outputs in changed if outputs.has_numbers)
             self.note(
-                plan, baseline.inputs, "passed", f"{count:,} changed elements agree, and the rest is intact"
+                plan,
+                baseline.inputs,
+                "passed",
+                f"{count:,} results agree, and the rest is intact",
+                results=count,
             )
         elif plan.is_extreme and mismatch.original_overflowed:
             self.note(plan, baseline.inputs, "dropped", "the original's result is not finite")
@@ -106,9 +108,16 @@ class Trials:
         self.note(plan, inputs, "failed", detail, whole=whole)
 
     def note(
-        self, plan: Plan, inputs: Inputs, result: TrialResult, detail: str, *, whole: bool = True
+        self,
+        plan: Plan,
+        inputs: Inputs,
+        result: TrialResult,
+        detail: str,
+        *,
+        whole: bool = True,
+        results: int = 0,
     ) -> None:
-        self.record.append(Trial(plan.purpose, inputs.scalars, plan.seed, result, detail, whole))
+        self.record.append(Trial(plan.purpose, inputs.scalars, plan.seed, result, detail, whole, results))
 
     def verdict(self) -> Verdict:
         """Raises UndecidedError where the trials that passed show nothing."""
@@ -120,12 +129,16 @@ class Trials:
             cause = next((f" ({trial.detail})" for trial in self.record if trial.result == "dropped"), "")
             message = f"no trial could run in full{cause}; give smaller sizes, or a grid in terms of them"
             raise UndecidedError(message, location)
-        if not self._saw_numbers:
+        if not any(trial.results for trial in passed):
             message = "the original wrote no finite result in any trial, so there is nothing to compare"
             raise UndecidedError(f"{message}; give its inputs a fill or real data with --arg", location)
         closeness = "bit for bit" if self.exact else "to within rounding"
-        sampled = "" if all(trial.whole for trial in passed) else ", the largest on a sample of its blocks"
-        reason = f"the results agree {closeness} in {len(passed)} trial{'s' * (len(passed) > 1)}{sampled}"
+        reason = f"the results agree {closeness} in {len(passed)} trial{'s' * (len(passed) > 1)}"
+        given = [trial for trial in passed if trial.purpose == GIVEN.purpose]
+        if not given:
+            reason += ", all smaller than the given sizes"
+        elif not given[0].whole:
+            reason += ", at the given sizes on a sample of the blocks"
         return Verdict(True, reason, tuple(self.record))
 
 

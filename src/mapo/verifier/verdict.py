@@ -21,6 +21,8 @@ class Trial:
     """What was compared, what differed, or why the trial was dropped."""
     whole: bool = True
     """False where only some blocks of the launch were run."""
+    results: int = 0
+    """How many elements the original computed and the candidate matched."""
 
 
 @dataclass(frozen=True)

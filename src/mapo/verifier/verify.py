@@ -1,7 +1,11 @@
 """Do two kernels compute the same thing?"""
 
+import contextlib
+
+from mapo.emulator import KernelFaultError
 from mapo.errors import UndecidedError
 from mapo.kernel import Kernel
+from mapo.kernel.capture import with_made_up_data
 from mapo.verifier.execution import Runner
 from mapo.verifier.inputs import Plan
 from mapo.verifier.pairing import candidate_sizes, pair
@@ -9,14 +13,13 @@ from mapo.verifier.reference import GIVEN, Reference
 from mapo.verifier.sizes import free_integers
 from mapo.verifier.timed import TimedTrial
 from mapo.verifier.trials import Trials
-from mapo.verifier.verdict import Verdict
+from mapo.verifier.verdict import Trial, Verdict
 
 # Budgets count warp instructions, not time, so that a verdict is the same on every machine.
 _WORK_PER_SECOND = 25_000_000
 _DEFAULT_SECONDS = 20
 _RESIZED_SHARE = 0.3
 _TRIAL_SHARE = 0.08
-_SCREENING_WORK = 15_000_000
 
 
 def verify_kernels(
@@ -36,6 +39,8 @@ def verify_kernels(
     for plan in _timed_plans(reference, candidate):
         if not trials.failed:
             TimedTrial(trials, subject, plan, budget).run()
+    if not trials.failed:
+        trials.record += _made_up_trials(original, candidate, exact, budget)
     return _conclude(trials, budget)
 
 
@@ -43,16 +48,9 @@ def verify_resized(original: Kernel, run_candidate: Runner, *, exact: bool = Fal
     """For a candidate that is not one launch. The original's own sizes are a trial only if they are small."""
     reference, budget = Reference.of(original), _DEFAULT_SECONDS * _WORK_PER_SECOND
     trials = _resized_trials(reference, run_candidate, exact, budget)
-    trials.run_all([GIVEN], each=int(_TRIAL_SHARE * budget), until=budget)
+    plans = [*reference.planner.towards_given(), GIVEN]
+    trials.run_all(plans, each=int(_TRIAL_SHARE * budget), until=budget)
     return _conclude(trials, budget)
-
-
-def screen(original: Kernel, candidate: Kernel) -> Verdict:
-    """A few tiny trials. They reject most wrong candidates, and a pass means no more than that."""
-    reference = Reference.of(original)
-    trials = Trials(reference, pair(original, candidate).run_checked, exact=False)
-    trials.run_all(reference.planner.screening(), each=_SCREENING_WORK, until=_SCREENING_WORK)
-    return trials.verdict() if trials.failed else Verdict(True, "no tiny trial failed", tuple(trials.record))
 
 
 def require_sound(original: Kernel) -> None:
@@ -66,6 +64,16 @@ def _resized_trials(reference: Reference, run_candidate: Runner, exact: bool, bu
     plans = reference.planner.resized()
     trials.run_all(plans, each=int(_TRIAL_SHARE * budget), until=int(_RESIZED_SHARE * budget))
     return trials
+
+
+def _made_up_trials(original: Kernel, candidate: Kernel, exact: bool, budget: int) -> list[Trial]:
+    """A captured launch has one size and one set of data, which nobody chose for testing."""
+    for variant in with_made_up_data(original):
+        with contextlib.suppress(KernelFaultError):
+            return _resized_trials(
+                Reference.of(variant), pair(variant, candidate).run_checked, exact, budget
+            ).record
+    return []
 
 
 def _timed_plans(reference: Reference, candidate: Kernel) -> list[Plan]:
