@@ -1,6 +1,5 @@
 """Memory that a kernel can reach."""
 
-import contextlib
 import mmap
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,8 +12,6 @@ from mapo.errors import UnsupportedError
 from mapo.trace import Space
 
 _MAP_NORESERVE = 0x4000
-# Huge pages are many times cheaper to touch, but waste memory where little is touched.
-_HUGE_PAGE_SIZES = range(2**22, 2**31)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,18 +31,15 @@ class Allocation:
         return self.address + self.memory.size
 
 
-def reserve(length: int, dtype: DTypeLike = np.uint8, *, dense: bool = False) -> NDArray[Any]:
+def reserve(length: int, dtype: DTypeLike = np.uint8) -> NDArray[Any]:
     """Zeros that cost nothing until they are touched."""
     size = length * np.dtype(dtype).itemsize
     try:
         mapping = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
     except (OSError, OverflowError) as error:
         raise UnsupportedError(f"cannot reserve {size >> 20} MB of address space: {error}") from None
-    if dense and size in _HUGE_PAGE_SIZES:
-        with contextlib.suppress(OSError):
-            mapping.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(mapping, dtype, length)
 
 
 def address_of(array: NDArray[Any]) -> int:
-    return int(array.__array_interface__["data"][0])
+    return array.ctypes.data

@@ -17,7 +17,6 @@ from mapo.emulator.fills import Filler
 from mapo.emulator.machine import Shape
 from mapo.emulator.memory_map import MappedRegion
 from mapo.emulator.raw_device import RawDevice
-from mapo.emulator.runtime.stamps import SERIAL_SHIFT
 from mapo.emulator.variables import allocate_variables
 from mapo.errors import UnsupportedError
 from mapo.kernel import BufferSpec, Kernel, Launch, parameter_bytes
@@ -142,7 +141,7 @@ class Device(RawDevice):
 
     def writers(self, name: str) -> NDArray[np.int64]:
         """For each element that `written` gives, the linear id of a block that wrote it."""
-        return self._block_ids((self._writes(name)[1] >> SERIAL_SHIFT) % (1 << self._machine["serial_bits"]))
+        return self._machine.blocks_of(self._writes(name)[1])
 
     def _writes(self, name: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         region, itemsize = self._region(name), self._buffers[name].allocation.itemsize
@@ -159,7 +158,8 @@ class Device(RawDevice):
 
 
 def _parameter_buffers(kernel: Kernel, launch: Launch, seed: int) -> dict[str, _Buffer]:
-    buffers, packed = {}, 0
+    buffers: dict[str, _Buffer] = {}
+    packed = 0
     for name in (name for one in kernel.parameters for name in (one.name, *one.pointees)):
         if (spec := launch.buffers.get(name)) is None:
             continue
@@ -171,7 +171,7 @@ def _parameter_buffers(kernel: Kernel, launch: Launch, seed: int) -> dict[str, _
         allocation = Allocation(
             name,
             address + spec.offset * itemsize,
-            reserve(size, dense=spec.length is not None),
+            reserve(size),
             itemsize=itemsize,
             is_sized=spec.length is not None,
             fill=functools.partial(_bytes, source, itemsize),

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 SMALL_INTEGERS = 16  # random integers are below this
 FLOAT_SIZES = (0.125, 2.0)  # random floats are of either sign, and this far from zero
+_CHUNK = 2**14  # elements at a time, so that temporary arrays stay in the cache
+_COUNTING = np.arange(_CHUNK, dtype=np.uint32)
 
 
 class Filler(NamedTuple):
@@ -27,16 +29,22 @@ class Filler(NamedTuple):
         result = np.zeros(stop - start, dtype)
         if self.kind == "zeros" or stop <= start:
             return result
-        for offset, scalar in _scalars(dtype):
-            field: NDArray[Any] = np.ndarray(stop - start, scalar, result, offset, (dtype.itemsize,))
-            ctype = (scalar.metadata or {}).get("ctype")
-            if ctype == "bfloat16":
-                floats = self._numbers(np.dtype(np.float32), offset, start, stop).astype(np.float32)
-                field[:] = floats.view(np.uint32) >> 16
-            elif ctype != "pointer":
-                with np.errstate(over="ignore"):
-                    field[:] = self._numbers(scalar, offset, start, stop)
+        for first in range(start, stop, _CHUNK):
+            chunk = result[first - start :][:_CHUNK]
+            for offset, scalar in _scalars(dtype):
+                self._fill(
+                    np.ndarray(len(chunk), scalar, chunk, offset, (dtype.itemsize,)), scalar, offset, first
+                )
         return result
+
+    def _fill(self, field: NDArray[Any], dtype: np.dtype[Any], offset: int, start: int) -> None:
+        ctype, stop = dtype.metadata and dtype.metadata.get("ctype"), start + len(field)
+        if ctype == "bfloat16":
+            floats = self._numbers(np.dtype(np.float32), offset, start, stop).astype(np.float32)
+            field[:] = floats.view(np.uint32) >> 16
+        elif ctype != "pointer":
+            with np.errstate(over="ignore"):
+                field[:] = self._numbers(dtype, offset, start, stop)
 
     def _numbers(self, dtype: np.dtype[Any], offset: int, start: int, stop: int) -> NDArray[Any]:
         if self.kind == "ones":
@@ -47,10 +55,9 @@ class Filler(NamedTuple):
         keys = np.frombuffer(key, "<u4")
         if self.kind == "permutation":
             return _permuted(np.arange(start, stop, dtype=np.uint64), self.length, keys)
-        low_words = np.arange(stop - start, dtype=np.uint32) + np.uint32(start % 2**32)
-        bits = _hash(low_words, keys[0], keys[1])
+        bits = _hash(_COUNTING[: stop - start] + np.uint32(start % 2**32), keys[0], keys[1])
         if self.kind == "randint":
-            wide = bits.astype(np.uint64) << 32 | _hash(bits, keys[2], keys[3])
+            wide = bits.astype(np.uint64) << 32 | _hash(bits.copy(), keys[2], keys[3])
             numbers = wide % min(int(self.high - self.low), 2**64 - 1) + np.uint64(int(self.low) % 2**64)
             return numbers.view(np.int64) if self.low < 0 else numbers
         if self.kind == "uniform":
@@ -72,20 +79,23 @@ def _scalars(dtype: np.dtype[Any], offset: int = 0) -> Iterator[tuple[int, np.dt
 
 
 def _hash(words: NDArray[np.uint32], first_key: np.uint32, second_key: np.uint32) -> NDArray[np.uint32]:
-    mixed = words * np.uint32(0x9E3779B1)
+    """In place."""
+    words *= np.uint32(0x9E3779B1)
     for key, multiplier in ((first_key, 0x85EBCA6B), (second_key, 0xC2B2AE35)):
-        mixed += key
-        mixed ^= mixed >> 15
-        mixed *= np.uint32(multiplier)
-    mixed ^= mixed >> 16
-    return mixed
+        words += key
+        words ^= words >> 15
+        words *= np.uint32(multiplier)
+    words ^= words >> 16
+    return words
 
 
 def _signed_floats(bits: NDArray[np.uint32], kind: type[np.floating[Any]]) -> NDArray[Any]:
     least, greatest = FLOAT_SIZES
     numbers = bits.view(np.int32).astype(kind)
     numbers *= (greatest - least) / (2**31 + 2**9)
-    numbers += np.copysign(kind(least), numbers)
+    bits &= np.uint32(1 << 31)
+    bits |= np.float32(least).view(np.uint32)
+    numbers += bits.view(np.float32)  # `least`, with the sign of the number
     return numbers
 
 

@@ -33,8 +33,8 @@ class Fragment(NamedTuple):
 
     @property
     def extents(self) -> tuple[int, int]:
-        rows, columns = {"a": "mk", "b": "kn"}.get(self.role, "mn")
-        return self.shape[rows], self.shape[columns]
+        axes = {"a": "mk", "b": "kn"}.get(self.role, "mn")
+        return self.shape[axes[0]], self.shape[axes[1]]
 
     @property
     def elements(self) -> int:

@@ -1,6 +1,5 @@
 """Turning the races and unwritten reads that the native code has noted into faults."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,10 +23,8 @@ class _Access(NamedTuple):
 
 
 class Hazards:
-    """`block_of` gives the linear id of the block with a serial number."""
-
-    def __init__(self, machine: NativeMachine, block_of: Callable[[int], int]) -> None:
-        self._machine, self._block_of = machine, block_of
+    def __init__(self, machine: NativeMachine) -> None:
+        self._machine = machine
         self._seen: set[tuple[str, frozenset[Location | None], bool]] = set()
         self._count = 0
 
@@ -49,10 +46,13 @@ class Hazards:
 
     def _access(self, stamp: int) -> _Access:
         machine = self._machine
-        rest, serial = divmod(stamp >> SERIAL_SHIFT, 1 << machine["serial_bits"])
-        line = machine.program.module.instructions[rest % (1 << machine["site_bits"])]
+        site = (stamp >> SERIAL_SHIFT + machine["serial_bits"]) % (1 << machine["site_bits"])
+        line, (block,) = (
+            machine.program.module.instructions[site],
+            machine.blocks_of(np.array([stamp])).tolist(),
+        )
         thread = (stamp >> KIND_BITS) % 2**THREAD_BITS
-        return _Access(Kind(stamp % 2**KIND_BITS), thread, self._block_of(serial), line)
+        return _Access(Kind(stamp % 2**KIND_BITS), thread, block, line)
 
     def _fault(self, hazard: np.void) -> Fault | None:
         machine, later, address = self._machine, self._access(int(hazard["stamp"])), int(hazard["location"])

@@ -17,6 +17,7 @@ from mapo.emulator.native import LANES, link, unit_of
 from mapo.emulator.runtime import state
 from mapo.emulator.runtime.scheduler import run_machine
 from mapo.emulator.runtime.shadow import HAZARD_SLOTS
+from mapo.emulator.runtime.stamps import SERIAL_SHIFT
 from mapo.emulator.runtime.state import BARRIERS, CODE_BITS, MAX_CALL_DEPTH, Stop
 from mapo.emulator.variables import source_name
 from mapo.kernel import Dim3
@@ -57,6 +58,7 @@ class NativeMachine:
         self._variable_addresses = {name: variable.address for name, variable in variables.items()}
         self._arrays: dict[str, NDArray[Any]] = {}
         self._code: dict[bool, NDArray[np.uint64]] = {}
+        self._runs: list[tuple[int, NDArray[np.int64] | None]] = []  # the first serial number, and the blocks
         self.record = self._new("machine", 1, state.Machine.dtype)[0]
         self._slots = min(shape.grid.size, RESIDENT_WARPS // shape.warps_per_block)
         own = [*self._shared_arrays(), *self._private_memory(parameters)]
@@ -101,10 +103,22 @@ class NativeMachine:
         self.update(
             started=0, finished=0, slots_used=1, cursor=0, rounds=0, idle_polls=0, steps=0, recorder=0
         )
+        self._runs.append((self["first_serial"], blocks))
         if blocks is not None:
             self.point("block_ids", blocks)
         self.point("counts", np.zeros((count if record else 1, self.program.block_count), np.int64))
         self.update(counts_stride=8 * self.program.block_count * record)
+
+    def blocks_of(self, stamps: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Linear ids, from the serial numbers that count blocks in the order in which they started."""
+        serials = (stamps >> SERIAL_SHIFT) % (1 << self["serial_bits"])
+        firsts = np.array([first for first, _ in self._runs], np.int64)
+        runs = np.searchsorted(firsts, serials, side="right") - 1
+        ids = serials - firsts[runs]
+        for run in np.flatnonzero(np.bincount(runs)).tolist():
+            if (chosen := self._runs[run][1]) is not None:
+                ids[runs == run] = chosen[ids[runs == run]]
+        return ids
 
     @property
     def warp_slot(self) -> int:

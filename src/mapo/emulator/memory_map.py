@@ -103,8 +103,7 @@ class MappedRegion:
         address, old, old_bits = self.allocation.address, self.shadow, self.granule_bits
         bits = min(width, address & -address).bit_length() - 1
         cells = (self._span >> bits) + 2**_NO_SHADOW_BITS + LANES
-        is_dense = self.allocation.space == "global" and self.allocation.is_sized
-        self.shadow = reserve(PLANES * cells, np.int64, dense=is_dense).reshape(PLANES, cells)
+        self.shadow = reserve(PLANES * cells, np.int64).reshape(PLANES, cells)
         if old is not None:
             for start, stop in self._used():
                 first, factor = start >> old_bits, 1 << old_bits - bits

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from mapo.compiler import Compiled
 from mapo.emulator.allocation import Allocation
@@ -50,9 +50,8 @@ class RawDevice:
         self._machine = NativeMachine(program, shape, parameters, allocations, self._variables, observers)
         self._machine.point("textures", texture_table(textures or {}))
         self._library = Library(self._machine)
-        self._hazards = Hazards(self._machine, lambda serial: int(self._block_ids(np.array([serial]))[0]))
+        self._hazards = Hazards(self._machine)
         self._recorder: TraceRecorder | None = None
-        self._runs: list[tuple[int, NDArray[np.int64] | None]] = []  # the first serial number, and the blocks
 
     @property
     def may_wait(self) -> bool:
@@ -84,7 +83,6 @@ class RawDevice:
         if chosen is not None and chosen.size and not 0 <= chosen.min() <= chosen.max() < size:
             raise ValueError(f"the grid has blocks 0 to {size - 1}")
         machine.restart(chosen, record=record)
-        self._runs.append((machine["first_serial"], chosen))
         if record:
             self._recorder = self._recorder or TraceRecorder(machine)
             self._recorder.start(event_limit)
@@ -147,13 +145,3 @@ class RawDevice:
             return None
         scene = Scene(machine)
         return scene.fault("endless", f"the kernel does not seem to end: {scene.thread()} {symptom}")
-
-    def _block_ids(self, serials: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Blocks are numbered in the order in which this device started them."""
-        firsts = np.array([first for first, _ in self._runs], np.int64)
-        runs = np.searchsorted(firsts, serials, side="right") - 1
-        ids = serials - firsts[runs]
-        for run in np.unique(runs).tolist():
-            if (chosen := self._runs[run][1]) is not None:
-                ids[runs == run] = chosen[ids[runs == run]]
-        return ids

@@ -13,7 +13,6 @@ from mapo.trace import Trace
 
 EVENT_LIMIT = 2**26  # in one run
 _COLUMNS = {"sites": np.int32, "bases": np.int64, "patterns": np.int32, "steps": np.int64}
-_DENSE_FROM_WARPS = 256  # below this, clearing a huge page for each column costs more than it saves
 
 
 class TraceRecorder:
@@ -35,7 +34,7 @@ class TraceRecorder:
     def start(self, event_limit: int | None) -> None:
         warps = self._machine["block_count"] * self._machine.shape.warps_per_block
         for field, dtype in _COLUMNS.items():
-            self._point(field, reserve(EVENT_LIMIT, dtype, dense=warps >= _DENSE_FROM_WARPS))
+            self._point(field, reserve(EVENT_LIMIT, dtype))
         self._point("warp_starts", np.zeros(warps + 1, np.int64))
         self._state[["waiting", "saved", "saved_warps", "truncated"]] = 0
         self._state["capacity"] = EVENT_LIMIT

@@ -109,7 +109,8 @@ class Symbols:
         declared = [("", name) for name in self.module.variables]
         declared += [(function.name, name) for function in self.functions for name in function.variables]
         keys = [key for key in declared if key in self._variables and self._variables[key].space == "shared"]
-        arrays, end = {}, 0
+        arrays: dict[tuple[str, str], SharedArray] = {}
+        end = 0
         for key in sorted(keys, key=lambda key: not self._variables[key].size):
             variable = self._variables[key]
             offset = round_up(end, variable.alignment if variable.size else 16)

@@ -1,12 +1,13 @@
 """Logic, shifts and bit fields."""
 
 import operator
+from collections.abc import Callable
 
 from mapo.emulator.instructions.handler import Op, semantics
 from mapo.emulator.native import S32, U32, U64, Type, Value, Variable, count, intrinsic, minimum, select
 
 LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
-_UNARY = {
+_UNARY: dict[str, Callable[[Value], Value]] = {
     "not": operator.invert,
     "cnot": lambda value: (value == 0).to(value.type),
     "brev": lambda value: intrinsic("bitreverse", value),

@@ -29,12 +29,21 @@ _ROUNDED: dict[str, Callable[..., Value]] = {
 }
 
 
+def _fma_for_narrowing(a: Value, b: Value, c: Value) -> Value:
+    """A double on the same side of every 16-bit number, and of every tie, as the exact result."""
+    product, c = a.to(F64) * b.to(F64), c.to(F64)
+    total = product + c
+    added = total - product
+    error = (product - (total - added)) + (c - added)
+    return select(abs(error) > 0.0, total + intrinsic("copysign", total * 2.0**-50, error), total)
+
+
 @semantics(*_ROUNDED, floating=True)
 def arithmetic(op: Op) -> None:
     format, operation = format_named(op.types[0]), _ROUNDED[op.opcode]
     values = [read_float(op, operand, format) for operand in op.operands[1:]]
-    if format.bits == 16 and op.opcode == "fma":  # a float would round the sum twice
-        values = [value.to(F64) for value in values]
+    if format.bits == 16 and op.opcode == "fma":
+        operation = _fma_for_narrowing
     op.choice(("approx", "full"))
     rounding = op.choice(ROUNDINGS) or "rn"
     result = operation(*values) if rounding == "rn" else rounded(ROUNDINGS[rounding], operation, *values)

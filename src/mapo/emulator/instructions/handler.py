@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
 
@@ -80,7 +81,7 @@ class Op:
         pieces = (
             self._read(slot, part).to(type.unsigned) << part.bits * at for at, slot in enumerate(operand)
         )
-        return functools.reduce(Value.__or__, pieces).view(type)
+        return functools.reduce(operator.or_, pieces).view(type)
 
     def each(self, operand: Slots, type: Type) -> list[Value]:
         return [self._read(slot, type) for slot in operand]

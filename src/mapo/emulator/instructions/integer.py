@@ -1,6 +1,7 @@
 """Integer arithmetic."""
 
 import operator
+from collections.abc import Callable
 
 from mapo.emulator.instructions.handler import Op, plain_type, semantics
 from mapo.emulator.native import (
@@ -130,7 +131,7 @@ def dot_product(op: Op) -> None:
     op.result(total)
 
 
-_VIDEO = {
+_VIDEO: dict[str, Callable[[Value, Value], Value]] = {
     "vadd": operator.add,
     "vsub": operator.sub,
     "vabsdiff": lambda left, right: abs(left - right),

@@ -25,8 +25,9 @@ class Record:
     def __init_subclass__(cls) -> None:
         members = {name: member for name, member in vars(cls).items() if isinstance(member, _Member)}
         cls.dtype = np.dtype([(name, member.format) for name, member in members.items()])
+        assert cls.dtype.fields
         for name, member in members.items():
-            member.offset = (cls.dtype.fields or {})[name][1]
+            member.offset = cls.dtype.fields[name][1]
 
     def __getitem__(self, index: Operand) -> Self:
         """That many structs further on."""

@@ -51,11 +51,11 @@ CONFLICTS = {
 
 
 def kind_of(stamp: Value) -> Value:
-    return stamp & (2**KIND_BITS - 1)
+    return stamp & ((1 << KIND_BITS) - 1)
 
 
 def thread_of(stamp: Value) -> Value:
-    return stamp >> KIND_BITS & (2**THREAD_BITS - 1)
+    return stamp >> KIND_BITS & ((1 << THREAD_BITS) - 1)
 
 
 def serial_of(machine: Machine, stamp: Value) -> Value:
@@ -85,7 +85,7 @@ class Stamps:
         common = minimum(warp.block.clock, last_clock) << clock_shift | site << site_shift
         common |= own_serial(machine, warp) << SERIAL_SHIFT | warp.number << _WARP_SHIFT | kind
         self.own = lane_numbers(WORD) << KIND_BITS | common
-        self._identity = (1 << site_shift) - 2**KIND_BITS
+        self._identity = (1 << site_shift) - (1 << KIND_BITS)
         # Stamps compare as their clocks do, since the clock is on top.
         barrier, sync = warp.block.barrier_clock, warp.seen[warp.number].to(WORD)
         self._before_barrier, self._before_sync = (
