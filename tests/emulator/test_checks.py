@@ -176,3 +176,17 @@ def test_quick_paths_let_nothing_out_of_bounds_through(rows):
     faults = faults_of(GATHER, source, at, out)
     assert bool(faults) == ((at != 999) & ((at < 0) | (at >= 40))).any()
     assert faults or (out == np.where(at == 999, 0, at).sum(axis=0)).all()
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "races"),
+    [("out", "", False), ("out", "--arg out=in", True), ("(n ? in : out)", "", True), ("*kept", "", True)],
+)
+def test_reads_are_watched_wherever_a_store_may_reach(write, target, options, races):
+    code = f"""// mapo: --grid 2 --block 32 --arg n=1 {options}
+    __global__ void k(float* in, float* out, long n) {{
+        int i = blockIdx.x * 32 + threadIdx.x;
+        float* volatile kept[] = {{in}};
+        ({target})[i * n] = in[(i + 32) * n];
+    }}"""
+    assert bool(check_kernel(read_kernel(write(code))).errors) == races

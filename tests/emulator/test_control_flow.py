@@ -132,7 +132,8 @@ def test_barriers_that_count_and_threads_that_have_left():
     code = """__global__ void k(int* out) {
         int t = threadIdx.x;
         if (t >= 70) return;
-        out[t] = __syncthreads_count(t % 2) + 100 * __syncthreads_and(t < 70) + 1000 * __syncthreads_or(t > 99);
+        out[t] = __syncthreads_count(t % 2) + 100 * __syncthreads_and(t < 70);
+        out[t] += 1000 * __syncthreads_or(t > 99);
     }"""
     launch(code, out := np.zeros(70, np.int32), block=128)
     assert (out == 135).all()

@@ -118,8 +118,9 @@ def test_nan_to_integer():
 
 @pytest.mark.parametrize(
     ("word", "function"),
-    [("sqrt.rn", np.sqrt), ("rcp.rn", np.reciprocal), ("rsqrt.approx", lambda x: x**-0.5), ("ex2.approx", np.exp2),
-     ("lg2.approx", np.log2), ("sin.approx", np.sin), ("cos.approx", np.cos), ("tanh.approx", np.tanh)],
+    [("sqrt.rn", np.sqrt), ("rcp.rn", np.reciprocal), ("rsqrt.approx", lambda x: x**-0.5),
+     ("ex2.approx", np.exp2), ("lg2.approx", np.log2), ("sin.approx", np.sin), ("cos.approx", np.cos),
+     ("tanh.approx", np.tanh)],
 )  # fmt: skip
 def test_functions(word, function):
     source = np.linspace(0.01, 9, 64, dtype=np.float32)

@@ -43,7 +43,7 @@ def test_malloc():
 def test_the_math_library(ctype, dtype):
     code = f"""__global__ void k(const {ctype}* in, {ctype}* out) {{
         {ctype} x = in[threadIdx.x];
-        {ctype} y[] = {{exp(x), log(x), sin(x * 1048576), pow(x, x), atan(x), cbrt(x), fmod(x, ({ctype}).25)}};
+        {ctype} y[] = {{exp(x), log(x), sin(x * 1048576), pow(x, x), atan(x), cbrt(x), fmod(x, .25f)}};
         for (int i = 0; i < 7; i++) out[i * 32 + threadIdx.x] = y[i];
     }}"""
     launch(code, source := np.linspace(0.1, 20, 32, dtype=dtype), out := np.zeros((7, 32), dtype))

@@ -24,7 +24,8 @@ class Allocation:
     space: Space = "global"
     itemsize: int = 0  # of an element, for messages; 0: that of the access
     is_sized: bool = True  # otherwise `memory` is only the room that it may grow into
-    fill: Callable[[int, int], NDArray[np.uint8]] | None = None  # gives a range of bytes before its first use
+    # Gives a range of bytes just before its first use. Those that it leaves off the end stay as they are.
+    fill: Callable[[int, int], NDArray[np.uint8]] | None = None
 
     @property
     def end(self) -> int:

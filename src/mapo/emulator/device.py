@@ -168,13 +168,14 @@ def _parameter_buffers(kernel: Kernel, launch: Launch, seed: int) -> dict[str, _
         # Far apart, but with the low bits that they would have side by side, which decide their cache sets.
         address = address_space.BUFFERS + len(buffers) * 2 * address_space.BUFFER_SPACING + packed
         packed += _UNSIZED_STAGGER if spec.length is None else round_up(size, _BUFFER_ALIGNMENT) % 2**32
+        is_zero = spec.data is None and spec.fill.kind == "zeros"
         allocation = Allocation(
             name,
             address + spec.offset * itemsize,
             reserve(size),
             itemsize=itemsize,
             is_sized=spec.length is not None,
-            fill=functools.partial(_bytes, source, itemsize),
+            fill=_leave_zero if is_zero else functools.partial(_bytes, source, itemsize),
         )
         buffers[name] = _Buffer(allocation, spec.dtype, source)
     return buffers
@@ -189,6 +190,10 @@ def _source(name: str, spec: BufferSpec, seed: int) -> _Source:
 
 def _slice(data: NDArray[Any], start: int, stop: int) -> NDArray[Any]:
     return data[start:stop]
+
+
+def _leave_zero(start: int, stop: int) -> NDArray[np.uint8]:
+    return np.zeros(0, np.uint8)
 
 
 def _bytes(source: _Source, itemsize: int, start: int, stop: int) -> NDArray[np.uint8]:

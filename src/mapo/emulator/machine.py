@@ -66,6 +66,8 @@ class NativeMachine:
         self._set_up_regions()
         self._set_up_blocks()
         self._set_up_checks()
+        if observers.races:
+            self._observers = observers._replace(safe_reads=program.provenance.safe_reads(self._buffer_at))
 
     def __getitem__(self, field: str) -> int:
         return int(self.record[field])
@@ -143,6 +145,12 @@ class NativeMachine:
         start += int(self.warp["host_offsets"][state.Space[space.upper()]])
         start += lane * self["stack_size"] * (space == "local")
         return self._arrays[space][start : start + first_copy.size]
+
+    def _buffer_at(self, offset: int) -> Allocation | None:
+        pointer = int.from_bytes(
+            self._arrays["parameters"][offset : offset + 8].tobytes(), "little", signed=True
+        )
+        return self.memory.nearest(pointer).allocation if pointer >= address_space.GLOBAL else None
 
     def _new(self, name: str, length: int, dtype: DTypeLike = np.uint8) -> NDArray[Any]:
         self._arrays[name] = reserve(length, dtype)

@@ -84,13 +84,15 @@ class MappedRegion:
     def _fill_pages(self, first: int, last: int) -> None:
         allocation, last = self.allocation, min(last, self._page_count)
         assert allocation.fill
-        missing = (np.flatnonzero(self._pages[first:last] == 0) + first).tolist()
-        for _, group in itertools.groupby(
-            enumerate(missing), lambda pair: (pair[1] - pair[0], pair[0] // _PAGES_AHEAD)
-        ):
-            pages = [page for _, page in group]
-            start, stop = self._page_start(pages[0]), self._page_start(pages[-1] + 1)
-            allocation.memory[start:stop] = allocation.fill(start, stop)
+        page = first
+        while page < last:
+            stretch = self._pages[page : min(page + _PAGES_AHEAD, last)].tolist()
+            missing = [*stretch, 1].index(1)
+            if missing:
+                start = self._page_start(page)
+                data = allocation.fill(start, self._page_start(page + missing))
+                allocation.memory[start : start + data.size] = data
+            page += missing or [*stretch, 0].index(0)
         self._pages[first:last] = 1
         left, right = bisect.bisect_left(self._runs, first), bisect.bisect_right(self._runs, last)
         self._runs[left:right] = [first] * (left % 2 == 0) + [last] * (right % 2 == 0)

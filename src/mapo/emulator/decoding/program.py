@@ -13,6 +13,7 @@ from mapo.emulator.decoding.encoding import Code, Encoder, refusing
 from mapo.emulator.decoding.entries import Entry, Target, opposite
 from mapo.emulator.decoding.lowering import Context, lower
 from mapo.emulator.decoding.order import layout_order
+from mapo.emulator.decoding.provenance import Provenance
 from mapo.emulator.decoding.registers import frame_offsets, number_registers
 from mapo.emulator.decoding.symbols import Symbols
 from mapo.emulator.runtime.stamps import Kind
@@ -25,6 +26,7 @@ class Observers(NamedTuple):
     record: bool = False
     races: bool = False
     writes: bool = False
+    safe_reads: frozenset[int] = frozenset()  # sites that cannot race
 
 
 class Program:
@@ -51,6 +53,10 @@ class Program:
             for one in ones
         )
         self.code = functools.cache(self._lay_out)
+
+    @functools.cached_property
+    def provenance(self) -> Provenance:
+        return Provenance(self._entries)
 
     def width(self, site: int) -> int:
         """The bytes that one lane moves."""
@@ -152,7 +158,7 @@ class _Layout:
             add(Entry("record", (), (early,)), line)
         if observers.record and request and request.site:
             add(Entry("record", (), (early, request.address)), line)
-        if request and self._is_watched(entry, request.kind):
+        if request and self._is_watched(entry, request.kind, line.index):
             shape = (word for word in entry.modifiers if word in _SHAPE_WORDS)
             values = (request.values,) if request.values else ()
             add(Entry("watch", (request.kind.name, *shape), (request.address, *values)), line)
@@ -162,7 +168,9 @@ class _Layout:
         elif entry.opcode != "fence" or observers.races:
             add(entry, line)
 
-    def _is_watched(self, entry: Entry, kind: Kind) -> bool:
+    def _is_watched(self, entry: Entry, kind: Kind, site: int) -> bool:
+        if kind == Kind.READ and site in self.observers.safe_reads:
+            return False
         if entry.opcode == "tex" or _UNWATCHED_SPACES.intersection(entry.modifiers):
             return False
         is_global_write = kind >= Kind.ATOMIC and "shared" not in entry.modifiers

@@ -66,7 +66,8 @@ class Symbols:
 
     @property
     def stack_bytes(self) -> int:
-        return self.frame_bytes * (self.max_depth + 1)
+        """A call that goes too deep still has room for its arguments, so it is reported as what it is."""
+        return self.frame_bytes * (self.max_depth + 2 if self.max_depth else 1)
 
     def stack_address(self, function: ptx.Function, name: str) -> int | None:
         """For a thread that is not in a call."""

@@ -1,0 +1,84 @@
+"""Which kernel parameters each request's address may come from.
+
+Reads of a buffer that no store can reach cannot race, and they are most of what a check would look at.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+
+from mapo.compiler import ptx
+from mapo.emulator.decoding.entries import Entry
+from mapo.emulator.decoding.symbols import leaves
+from mapo.emulator.runtime.stamps import Kind
+
+# An origin is a parameter's offset, or one of these.
+_ANYWHERE = -1
+_VARIABLE = -2
+_PRIVATE_SPACES = {"shared", "local", "const"}
+
+
+def _is_wide(operand: object) -> bool:
+    return isinstance(operand, ptx.Register) and operand.type in ("b64", "u64", "s64")
+
+
+class Provenance:
+    """Follows 64-bit registers, without regard to the order of instructions."""
+
+    def __init__(self, entries: Mapping[int, Sequence[Entry]]) -> None:
+        origins = _register_origins([entry for own in entries.values() for entry in own])
+        self._reads: dict[int, frozenset[int]] = {}
+        self._written: set[int] = set()
+        for site, own in entries.items():
+            for entry in own:
+                if entry.request and _PRIVATE_SPACES.isdisjoint(entry.modifiers):
+                    base = entry.request.address.base
+                    found = {_VARIABLE} if isinstance(base, ptx.Symbol) else origins[base] or {_ANYWHERE}
+                    if entry.request.kind == Kind.READ:
+                        self._reads[site] = frozenset(found)
+                    elif entry.request.kind >= Kind.ATOMIC:
+                        self._written |= found
+
+    def safe_reads(self, buffer_at: Callable[[int], Hashable | None]) -> frozenset[int]:
+        """`buffer_at` says which buffer the parameter at an offset points into, if it is a pointer."""
+        if _ANYWHERE in self._written:
+            return frozenset()
+        written = {buffer_at(origin) for origin in self._written if origin >= 0}
+
+        def is_safe(origins: frozenset[int]) -> bool:
+            buffers = {buffer_at(origin) for origin in origins if origin >= 0} - {None}
+            return min(origins) >= 0 and bool(buffers) and buffers.isdisjoint(written)
+
+        safe = set(filter(is_safe, set(self._reads.values())))
+        return frozenset(site for site, origins in self._reads.items() if origins in safe)
+
+
+def _register_origins(entries: Sequence[Entry]) -> defaultdict[object, set[int]]:
+    origins: defaultdict[object, set[int]] = defaultdict(set)
+    users = defaultdict(list)
+    for entry in entries:
+        if entry.opcode in ("st", "poll"):
+            continue
+        for position, result in enumerate(leaves(entry.operands[:1])):
+            if _is_wide(result):
+                origins[result] |= _own_origins(entry, position)
+                for source in filter(_is_wide, leaves(entry.operands[1:])):
+                    users[source].append(result)
+    pending = list(origins)
+    while pending:
+        source = pending.pop()
+        for result in users[source]:
+            if not origins[source] <= origins[result]:
+                origins[result] |= origins[source]
+                pending.append(result)
+    return origins
+
+
+def _own_origins(entry: Entry, position: int) -> set[int]:
+    match entry.opcode, entry.operands[1:]:
+        case "ld_parameter", [ptx.Address(offset=offset)] if entry.modifiers[-1].endswith("64"):
+            return {offset + 8 * position}
+        case "ld" | "atom", _ if entry.modifiers[-1].endswith("64"):
+            return {_ANYWHERE}
+        case "mov", [ptx.Vector()]:
+            return {_ANYWHERE}
+    return {_VARIABLE for source in entry.operands[1:] if isinstance(source, ptx.Symbol)}
