@@ -27,6 +27,7 @@ def read(write):
         f"{HEADER}\n{ROW}\n",
         f"\ufeff{HEADER}\r\n{ROW}\r\n",
         f"{HEADER}\r{ROW}",
+        f"GPU,Source,Options,Cache,Clock MHz,Time (µs),L1tex T Sector Hit Rate.pct\n{ROW}",
         f"Runs, March\n\n{HEADER}\n,,,\n# first try\n{ROW}\n\n{HEADER}\n",
         f"{HEADER.upper()},notes\n{ROW.replace('warm', 'Warm')},gr\xfcn\n".encode("latin-1"),
         f"{HEADER.replace(',', ';')}\nt4;k.cu;{OPTIONS};warm;1.200;1.234,5;50,25 %\n",

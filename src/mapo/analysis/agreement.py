@@ -40,7 +40,7 @@ def rank_correlation(pairs: Pairs) -> float | None:
     ranks = [_ranks(side) for side in zip(*pairs, strict=True)]
     if not ranks or any(np.ptp(side) == 0 for side in ranks):
         return None
-    return float(np.corrcoef(ranks)[0, 1])
+    return float(np.asarray(np.corrcoef(ranks))[0, 1])
 
 
 def ordered_rightly(pairs: Pairs) -> tuple[int, int]:

@@ -36,7 +36,7 @@ METRICS = {
 }
 
 _NUMBER_COLUMNS = (*METRICS, "clock_mhz")
-_KNOWN_COLUMNS = {*_NUMBER_COLUMNS, "gpu", "source", "options", "cache", "series", "format"}
+_KNOWN_COLUMNS = (*_NUMBER_COLUMNS, "gpu", "source", "options", "cache", "series", "variant", "format")
 _HEADER_WITHIN_LINES = 100
 _NOT_MEASURED = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none"}
 # By decimal mark. Groups of thousands are whole, so that 1,5 can only be one and a half.
@@ -46,6 +46,13 @@ _NUMBERS = {
     )
     for mark, grouping in ((".", ","), (",", "."))
 }
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold().replace("\N{GREEK SMALL LETTER MU}", "u"))
+
+
+_COLUMN_BY_LETTERS = {_letters(name): name for name in _KNOWN_COLUMNS}
 
 
 @dataclass(frozen=True)
@@ -115,7 +122,7 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
         for separator in ",;\t|":
             names = _column_names(line.split(separator))
             if "source" in names and any(name in METRICS for name in names):
-                if twice := [name for name in sorted(_KNOWN_COLUMNS) if names.count(name) > 1]:
+                if twice := [name for name in _KNOWN_COLUMNS if names.count(name) > 1]:
                     raise InputError(f"two columns are called {twice[0]}", Location(str(path), number))
                 return number, separator, _column_names(next(csv.reader([line], delimiter=separator)))
     raise InputError(
@@ -125,7 +132,8 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
 
 
 def _column_names(cells: list[str]) -> list[str]:
-    return [re.sub(r"[\s-]+", "_", cell.strip().strip('"').strip().lower()) for cell in cells]
+    """A known name matches whatever its letter case and punctuation: `Time (µs)` is `time_us`."""
+    return [_COLUMN_BY_LETTERS.get(_letters(cell), "") for cell in cells]
 
 
 def _is_comment(cells: list[str]) -> bool:

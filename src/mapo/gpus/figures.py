@@ -78,10 +78,10 @@ def with_values(gpu: Gpu, values: Mapping[str, object], source: str = "set by th
 def build_gpu(labels: Mapping[str, str], figures: Mapping[str, Figure], sources: Mapping[str, str]) -> Gpu:
     if missing := [name for name in FIGURE_TYPES if name not in figures]:
         raise InputError(f'no value for {", ".join(missing)}; give them, or start from a GPU: like = "h100"')
-    fields: dict[str, Any] = {name: value for name, value in figures.items() if "." not in name}
+    fields: dict[str, Any] = {**labels, **{name: value for name, value in figures.items() if "." not in name}}
     for section, kind in _SECTIONS.items():
         fields[section] = kind(*(figures[f"{section}.{field.name}"] for field in dataclasses.fields(kind)))
-    gpu = Gpu(**labels, **fields, sources=dict(sources))
+    gpu = Gpu(**fields, sources=dict(sources))
     for complaint, holds in _RELATIONS.items():
         if not holds(gpu):
             raise InputError(complaint)

@@ -25,7 +25,7 @@ def exploration_document(exploration: Exploration) -> dict[str, Any]:
 
 def exploration_report(exploration: Exploration) -> RenderableType:
     names = list(exploration.baseline.settings)
-    titles = (*names, "time", "speed-up", *(METRICS[name] for name in _HIT_RATES + _COUNTS))
+    titles = (*names, "time", "speed-up", "L1 hits", "L2 hits", "L2 sectors\nread", "DRAM bytes\nread")
     rows = table("", *(f">{title}" for title in titles), "limiter")
     for design in (exploration.baseline, *exploration.designs):
         rows.add_row(

@@ -31,7 +31,7 @@ Cycles = NDArray[np.float64]  # one for each draw
 def _stratified_draws(rows: int) -> NDArray[np.float64]:
     generator = np.random.default_rng(0)
     ranks = generator.permuted(np.tile(np.arange(_DRAWS), (rows, 1)), axis=1)
-    return (ranks + generator.random((rows, 1))) / _DRAWS
+    return np.asarray((ranks + generator.random((rows, 1))) / _DRAWS)
 
 
 _CHANCES = _stratified_draws(251)
