@@ -22,6 +22,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--refresh-golden", action="store_true", help="write the golden files anew")
+
+
 @pytest.fixture
 def write(tmp_path):
     """Saves text or bytes under a name in the test's folder, and returns the path."""

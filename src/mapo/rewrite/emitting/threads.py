@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import takewhile
+from typing import TypeGuard
 
 from mapo.rewrite.emitting.fission import Fission, is_cut
 from mapo.rewrite.emitting.grid import DIMENSIONS, GridAxis, grid_axes
@@ -40,7 +41,7 @@ from mapo.rewrite.ir.build import (
     subtract,
 )
 from mapo.rewrite.ir.polynomial import Polynomial
-from mapo.rewrite.ir.traversal import names_declared, names_written, rewrite_statements, statements
+from mapo.rewrite.ir.traversal import names_declared, names_in, names_written, rewrite_statements, statements
 from mapo.rewrite.ir.types import LONG, SIZE, VOID
 from mapo.rewrite.primitives.edges import interior
 from mapo.rewrite.primitives.legality import refusal
@@ -53,6 +54,7 @@ from mapo.rewrite.primitives.nest import (
     thread_declaration,
     threads_of,
     tile_of,
+    with_point_body,
 )
 
 _BLANK = Comment("")
@@ -69,6 +71,9 @@ def as_threads(program: Program) -> Program:
 
 
 def _bound(program: Program) -> Program:
+    own = [statement for statement in point_body(program) if _is_constant(statement)]
+    program = with_point_body(program, tuple(each for each in point_body(program) if each not in own))
+    program = replace(program, constants=(*own, *program.constants))
     counts: dict[str, Constant] = {}
     for axis in program.axes:
         if items(axis) > 1:
@@ -91,6 +96,13 @@ def _bound(program: Program) -> Program:
     return replace(program, body=(*opening, *body))
 
 
+def _is_constant(statement: Statement) -> TypeGuard[Declare]:
+    """One of the author's, on which the sizes of tiles may depend."""
+    if not isinstance(statement, Declare) or statement.value is None or not statement.type.is_integer:
+        return False
+    return statement.qualifier.startswith("const") and not names_in(statement.value)
+
+
 def _launch_test(program: Program, grid: list[GridAxis]) -> Block:
     counts = dict(program.block)
     wrong = [binary("!=", builtin("blockDim", each), counts.get(each, integer(1))) for each in DIMENSIONS]
@@ -100,7 +112,7 @@ def _launch_test(program: Program, grid: list[GridAxis]) -> Block:
             size = tile_of(along.axis).size
             covered = add(first_origin(along.axis), multiply(blocks, size) if size.value > 1 else blocks)
             wrong.append(binary("<", covered, along.axis.stop))
-    empty = [binary(">=", along.axis.start, along.axis.stop) for along in grid if along.may_be_empty]
+    empty = [binary("<=", along.axis.stop, along.axis.start) for along in grid if along.may_be_empty]
     return (
         _BLANK,
         Comment("// Any other launch would give wrong numbers."),

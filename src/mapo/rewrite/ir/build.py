@@ -59,6 +59,8 @@ def _fold(symbol: str, left: Expression, right: Expression) -> Expression | None
         return right
     if (symbol == "*" and 0 in (first, second)) or (symbol, second) == ("%", 1):
         return integer(0)
+    if symbol in ("+", "-") and isinstance(right, Unary) and (right.operator, right.type) == ("-", INT):
+        return binary("-" if symbol == "+" else "+", left, right.operand)
     if symbol == "+" and isinstance(right, Binary) and right.operator == "+":
         # Regrouping must not move a sum into a narrower type.
         is_one_width = left.type.size == right.left.type.size == right.type.size

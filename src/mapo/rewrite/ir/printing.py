@@ -107,7 +107,12 @@ def _pieces(expression: Expression) -> list[str]:
     """The text, cut where a long line may break: after each operator of the outermost chain."""
     if isinstance(expression, Select):
         condition, then = _operand(expression.condition, 1), _operand(expression.then, 1)
-        return [condition, f"? {then}", f": {format_expression(expression.otherwise)}"]
+        tests = (
+            _pieces(expression.condition)
+            if len(condition) > WIDTH // 2 and condition[0] != "("
+            else [condition]
+        )
+        return [*tests, f"? {then}", f": {format_expression(expression.otherwise)}"]
     if not isinstance(expression, Binary):
         return [format_expression(expression)]
     left, right = _sides(expression)

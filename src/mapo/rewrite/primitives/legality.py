@@ -16,14 +16,19 @@ def refusal(program: Program, reason: str, at: Statement | None = None) -> Illeg
     return IllegalStepError(reason, program.location(at.line if at else 0))
 
 
+def named_loops(program: Program) -> list[Loop]:
+    """The author's loops and the pieces of them, but not those that copy tiles or combine results."""
+    return [loop for loop in loops(program.body) if loop.line or loop.is_parallel]
+
+
 def find_loops(program: Program, label: str) -> list[Loop]:
     """`j` names every loop whose index is j, in source order, and `j@2` the second of them."""
     name, _, ordinal = label.partition("@")
-    found = [loop for loop in loops(program.body) if loop.index.name == name]
+    found = [loop for loop in named_loops(program) if loop.index.name == name]
     if ordinal:
         found = [loop for position, loop in enumerate(found, 1) if str(position) == ordinal]
     if not found:
-        known = ", ".join(loop_label(program, loop) for loop in loops(program.body)) or "none"
+        known = ", ".join(loop_label(program, loop) for loop in named_loops(program)) or "none"
         raise refusal(program, f"there is no loop {label} (the loops are: {known})")
     return found
 
@@ -36,6 +41,6 @@ def find_loop(program: Program, label: str) -> Loop:
 
 
 def loop_label(program: Program, loop: Loop) -> str:
-    namesakes = [other for other in loops(program.body) if other.index.name == loop.index.name]
+    namesakes = [other for other in named_loops(program) if other.index.name == loop.index.name]
     position = next(position for position, other in enumerate(namesakes, 1) if other is loop)
     return loop.index.name if len(namesakes) == 1 else f"{loop.index.name}@{position}"

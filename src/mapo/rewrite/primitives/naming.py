@@ -8,7 +8,7 @@ from itertools import count
 from mapo.rewrite.ir import Constant, Declare, Expression, Name, Program, Type
 from mapo.rewrite.ir.build import integer
 from mapo.rewrite.ir.polynomial import Polynomial
-from mapo.rewrite.ir.traversal import names_declared, names_used
+from mapo.rewrite.ir.traversal import names_declared, names_used, subexpressions
 from mapo.rewrite.ir.types import INT
 
 
@@ -57,7 +57,14 @@ def base_name(array: str) -> str:
 
 
 def generated_constants(program: Program) -> set[Expression]:
-    return {
-        Constant(declared.name, INT, Polynomial.of(declared.value or 0).value() or 0)
-        for declared in program.constants
-    }
+    """Those whose values do not depend on a constant of the author's."""
+    settled: set[Expression] = set()
+    for declared in program.constants:
+        assert declared.value is not None
+        if all(
+            part in settled
+            for part in subexpressions(declared.value)
+            if isinstance(part, Constant) and part.is_named
+        ):
+            settled.add(Constant(declared.name, INT, Polynomial.of(declared.value).value() or 0))
+    return settled

@@ -146,7 +146,7 @@ def through_shared(
     other = helper_variable(program, "part")
     arrays, stores, firsts, rest = [], [], [], []
     for part in parts:
-        program, array = fresh(program, f"{part.variable.name}_parts")
+        program, array = fresh(program, f"{part.variable.name}_shared")
         of = part.variable.type
         arrays.append(Declare(array, of, shape=shape, qualifier="__shared__"))
         stores.append(Assign(Element(array, mine, of), part.variable))

@@ -169,10 +169,12 @@ class _Promotion:
         place = format_expression(self.access.place)
         raise refusal(self.program, f"{place} is used only under a condition", uses[0].statement)
 
-    @staticmethod
-    def loops_entered(scope: Scope, outside: Scope) -> list[Expression]:
+    def loops_entered(self, scope: Scope, outside: Scope) -> list[Expression]:
+        running = [(axis.start, axis.stop) for axis in self.program.axes]
         return [
             binary(">", scope.resolve(loop.stop), scope.resolve(loop.start))
             for loop in scope.loops[len(outside.loops) :]
-            if not trip_count(loop) and not (loop.tile and loop.start == loop.tile.origin)
+            if (loop.start, loop.stop) not in running
+            and not trip_count(loop)
+            and not (loop.tile and loop.start == loop.tile.origin)
         ]

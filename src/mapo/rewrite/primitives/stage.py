@@ -10,6 +10,7 @@ from mapo.rewrite.ir import (
     Assign,
     Barrier,
     Block,
+    Constant,
     Declare,
     Element,
     Expression,
@@ -28,7 +29,7 @@ from mapo.rewrite.ir.traversal import rewrite_statements
 from mapo.rewrite.ir.types import INT
 from mapo.rewrite.primitives.footprint import Footprint, footprints
 from mapo.rewrite.primitives.legality import refusal
-from mapo.rewrite.primitives.naming import base_name, fresh, generated_constants, helper_variable
+from mapo.rewrite.primitives.naming import base_name, define, fresh, generated_constants, helper_variable
 from mapo.rewrite.primitives.nest import (
     NO_OVERLAP,
     accesses_to,
@@ -67,7 +68,10 @@ def copy_to_shared(program: Program, array: str, *, along: str = "", pad: int = 
     wishes = along.split("+") if along else []
     for number in range(count):
         found = footprints(program, staged_reads(program, array))
-        program = _Staging(found[0], wishes, pad, width).apply(program, number if count > 1 else None)
+        program, extents = _named_extents(program, found[0])
+        program = _Staging(found[0], extents, wishes, pad, width).apply(
+            program, number if count > 1 else None
+        )
     return check_shared_size(program).assuming(NO_OVERLAP)
 
 
@@ -92,9 +96,20 @@ def staged_reads(program: Program, array: str) -> list[Access]:
     return reads
 
 
+def _named_extents(program: Program, footprint: Footprint) -> tuple[Program, list[Expression]]:
+    extents = []
+    for number, side in enumerate(footprint.sides):
+        extent = footprint.extent(number)
+        if not isinstance(extent, Constant):
+            program, extent = define(program, f"SPAN_{side.name.upper()}", extent)
+        extents.append(extent)
+    return program, extents
+
+
 @dataclass(frozen=True)
 class _Staging:
     footprint: Footprint
+    extents: list[Expression]
     along: list[str]
     pad: int
     width: int
@@ -104,10 +119,6 @@ class _Staging:
         """The sides, as the tile's dimensions."""
         sides = self.footprint.sides
         return sorted(range(len(sides)), key=lambda side: sides[side].name in self.along)
-
-    @property
-    def extents(self) -> list[Expression]:
-        return [self.footprint.extent(side) for side in range(len(self.footprint.sides))]
 
     def apply(self, program: Program, number: int | None) -> Program:
         footprint, read = self.footprint, self.footprint.reads[0]

@@ -1,0 +1,53 @@
+// Rewritten by Mapo, with this recipe:
+//   mapo recipe 1
+//   cudaize y=row:1
+//   reduce col x=64
+//   vectorize col 4
+//   copy_to_texture x
+// It assumes that:
+//   - The old launch covered the whole range of row, with one thread for each.
+//   - No loop ends within one step of the largest value of its index's type.
+//   - Buffers that are written do not overlap other buffers.
+//   - Floating-point sums are added up in another order, which changes their rounding.
+// The launch was: --grid ceil(m/128) --block 128
+// mapo: --grid m --block 64,1 --arg m=4096 --arg n=4096
+__global__ void __launch_bounds__(64)
+matvec(const float* a, const float* x, float* y, int m, int n) {
+    constexpr int BLOCK_Y = 1;
+    constexpr int BLOCK_X = 64;
+
+    // Any other launch would give wrong numbers.
+    if (blockDim.x != BLOCK_X || blockDim.y != BLOCK_Y || blockDim.z != 1 || (long long)gridDim.x < m) {
+        __trap();
+    }
+
+    __shared__ float sum_shared[BLOCK_X / 32];
+
+    const int row = blockIdx.x;
+    if (row >= m) return;
+
+    float sum = 0.0f;
+    const int col_end = reinterpret_cast<size_t>(a) % 16 == 0 && n % 4 == 0 &&
+                        reinterpret_cast<size_t>(x) % 16 == 0 ? n - n % 4 : 0;
+    for (int col0 = threadIdx.x * 4; col0 < col_end; col0 += 4 * BLOCK_X) {
+        __align__(16) float a_vector[4];
+        *reinterpret_cast<float4*>(a_vector) = *reinterpret_cast<const float4*>(&a[row * n + col0]);
+        __align__(16) float x_vector[4];
+        *reinterpret_cast<float4*>(x_vector) = __ldg(reinterpret_cast<const float4*>(&x[col0]));
+        #pragma unroll
+        for (int v = 0; v < 4; ++v) sum += a_vector[v] * x_vector[v];
+    }
+    for (int col = col_end + (int)threadIdx.x; col < n; col += BLOCK_X) {
+        sum += a[row * n + col] * __ldg(&x[col]);
+    }
+    #pragma unroll
+    for (int distance = 1; distance < 32; distance *= 2) sum += __shfl_xor_sync(0xffffffff, sum, distance);
+    if (threadIdx.x % 32 == 0) sum_shared[threadIdx.x / 32] = sum;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        sum = sum_shared[0];
+        #pragma unroll
+        for (int part = 1; part < BLOCK_X / 32; ++part) sum += sum_shared[part];
+        y[row] = sum;
+    }
+}

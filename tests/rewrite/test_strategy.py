@@ -1,0 +1,82 @@
+"""The generator's first recipe is the one that the access pattern calls for, whatever things are named."""
+
+from pathlib import Path
+
+import pytest
+from support.rewriting import kernel_of, recipe_of
+
+from mapo.kernel import read_kernel
+from mapo.rewrite import Freedoms, apply_recipe, derive_recipes, neighbours
+
+GOLDEN = Path(__file__).parent / "golden"
+
+
+def derived(kernel, **forbidden):
+    return derive_recipes(kernel, kernel.gpu, Freedoms(**forbidden))
+
+
+def commands(recipe):
+    return [step.command for step in recipe.steps]
+
+
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [
+        ("transpose", ["cudaize x=row:32", "copy_to_shared in pad=1"]),
+        ("product", ["copy_to_registers c", "cudaize x=col:", "coarsen row", "copy_to_shared a along=row"]),
+        ("softmax", ["reduce j x=", "vectorize j 4"]),
+        ("column_sums", ["cudaize x=col:32", "reduce row y="]),
+        ("histogram", ["privatize counts size=100"]),
+        ("total", ["coarsen i", "privatize total"]),
+        ("stencil", ["cudaize x=j:", "coarsen i", "peel_edges"]),
+        ("padded", ["pad tile 1"]),
+    ],
+)
+def test_the_first_recipe_suits_the_pattern(name, parts):
+    first = str(derived(read_kernel(GOLDEN / f"{name}.cu")).recipes[0])
+    assert [part for part in parts if part not in first] == [], first
+
+
+def test_keep_order_leaves_only_recipes_that_keep_it():
+    kernel = read_kernel(GOLDEN / "column_sums.cu")
+    recipes = derived(kernel, keep_order=True).recipes
+    assert recipes
+    assert not any("reduce" in commands(recipe) for recipe in recipes)
+
+
+def test_keep_launch_leaves_the_launch_and_still_stages_tiles():
+    kernel = read_kernel(GOLDEN / "product.cu")
+    recipes = derived(kernel, keep_launch=True).recipes
+    results = [apply_recipe(kernel, recipe, Freedoms(keep_launch=True)) for recipe in recipes]
+    assert {(result.grid, result.block) for result in results} == {
+        (kernel.options.grid, kernel.options.block)
+    }
+    assert any("copy_to_shared" in commands(recipe) for recipe in recipes)
+
+
+def test_an_independent_inner_loop_becomes_the_threads_of_a_warp():
+    kernel = kernel_of("""\
+// mapo: --grid ceil(m/64) --block 64 --arg m=2048 --arg n=2048
+__global__ void shift(float* a, const float* by, int m, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < m) for (int j = 0; j < n; ++j) a[i * n + j] += by[j];
+}
+""")
+    assert any(str(recipe.steps[0]).startswith("cudaize x=j:") for recipe in derived(kernel).recipes)
+
+
+def test_what_does_not_lift_is_named_and_the_rest_is_still_tried():
+    strategies = derived(read_kernel(GOLDEN / "padded.cu"))
+    assert "no parallel loop nest" in strategies.notes[0]
+    assert not any("cudaize" in commands(recipe) for recipe in strategies.recipes)
+
+
+def test_neighbours_are_legal_and_one_number_away():
+    kernel = read_kernel(GOLDEN / "transpose.cu")
+    found = neighbours(kernel, kernel.gpu, Freedoms(), recipe_of("cudaize x=row:32 y=col:32; coarsen col 2"))
+    assert set(found) == {
+        recipe_of("cudaize x=row:32 y=col:32; coarsen col 4"),
+        recipe_of("cudaize x=row:32 y=col:32; coarsen col 1"),
+        recipe_of("cudaize x=row:16 y=col:32; coarsen col 2"),
+        recipe_of("cudaize x=row:32 y=col:16; coarsen col 2"),
+    }

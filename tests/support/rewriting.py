@@ -1,0 +1,67 @@
+"""Applies recipes to kernels given as text, and runs the result beside the original."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mapo.compiler import compile_kernel
+from mapo.emulator import Device
+from mapo.kernel import LaunchOptions, Scalar, SourceFile, read_kernel_text, resolve_launch
+from mapo.rewrite import Freedoms, Recipe, apply_recipe, parse_recipe
+
+
+def kernel_of(text):
+    return read_kernel_text(SourceFile(Path("kernel.cu"), text))
+
+
+def recipe_of(steps):
+    """From steps separated by semicolons."""
+    return steps if isinstance(steps, Recipe) else parse_recipe("mapo recipe 1\n" + steps.replace(";", "\n"))
+
+
+def rewrite(kernel, steps, **forbidden):
+    return apply_recipe(kernel, recipe_of(steps), Freedoms(**forbidden))
+
+
+def rewritten_kernel(kernel, steps):
+    rewritten = rewrite(kernel, steps)
+    start, end = kernel.definition_span
+    text = kernel.source.text[:start] + rewritten.definition + kernel.source.text[end:]
+    options = replace(kernel.options, grid=rewritten.grid, block=rewritten.block)
+    return read_kernel_text(SourceFile(kernel.source.path, text), options)
+
+
+def resized(kernel, **sizes):
+    return kernel.with_options(LaunchOptions(args={name: Scalar(str(size)) for name, size in sizes.items()}))
+
+
+def execute(kernel, offset=0, blocks=None):
+    """With every check on, and every pointer `offset` elements off its alignment."""
+    launch = resolve_launch(kernel)
+    buffers = {name: replace(buffer, offset=offset) for name, buffer in launch.buffers.items()}
+    device = Device(compile_kernel(kernel), kernel, replace(launch, buffers=buffers), check=True)
+    return (
+        device,
+        buffers,
+        [fault for fault in device.run(blocks and np.array(blocks)).faults if not fault.is_warning],
+    )
+
+
+def assert_equivalent(original, candidate, sizes, offset=0):
+    """The same results, no race or other fault, and no access outside the span that the original touches."""
+    expected, buffers, faults = execute(resized(original, **sizes), offset)
+    assert not faults, f"the original is at fault: {faults[0].message}"
+    actual, _, faults = execute(resized(candidate, **sizes), offset)
+    assert not faults, f"{sizes}: {faults[0].message}"
+    for name in buffers:
+        (first, end), (new_first, new_end) = expected.touched(name), actual.touched(name)
+        assert new_first == new_end or first <= new_first < new_end <= end, f"{sizes}: the span of {name}"
+        left, right = expected.contents(name, 0, end), actual.contents(name, 0, end)
+        for field in left.dtype.names or [None]:
+            wanted, found = (each[field] if field else each for each in (left, right))
+            tolerance = 1e-4 if wanted.dtype.kind == "f" else 0
+            scale = np.abs(wanted).max(initial=0)
+            np.testing.assert_allclose(
+                found, wanted, atol=tolerance * scale, rtol=0, err_msg=f"{sizes}: {name}"
+            )
