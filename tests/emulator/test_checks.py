@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.emulated import faults_of
 
-from mapo.emulator import check_kernel
+from mapo.emulator import check_kernel, launches
+from mapo.errors import UndecidedError
 from mapo.kernel import read_kernel
 
 
@@ -33,12 +34,13 @@ def test_clean_kernels(name):
     assert (check.errors, check.warnings, check.blocks_run) == ((), (), check.blocks_total)
 
 
-def test_a_check_that_runs_out_of_time_says_how_far_it_got(write):
-    code = (
-        "// mapo: --grid 1000 --block 32\n__global__ void k(int* p) { p[blockIdx.x * 32 + threadIdx.x] = 1; }"
-    )
-    check = check_kernel(read_kernel(write(code)), seconds=0)
-    assert (check.blocks_run, check.blocks_total, check.unbounded) == (1, 1000, ("p",))
+def test_a_partial_check_says_how_far_it_got(write, monkeypatch):
+    monkeypatch.setattr(launches, "CHECK_FOOTPRINT_BYTES", 2**22)
+    code = "// mapo: --grid 99999 --block 32\n__global__ void k(int* p) { p[blockIdx.x * 32 + threadIdx.x] = 1; }"
+    check = check_kernel(read_kernel(write(code)))
+    assert 0 < check.blocks_run < check.blocks_total == 99999 and check.unbounded == ("p",)
+    with pytest.raises(UndecidedError, match="no block ends within 0 seconds"):
+        check_kernel(read_kernel(write(code)), seconds=0)
 
 
 def verdict(body, grid=1, block=64):

@@ -185,6 +185,40 @@ def test_threads_take_turns_from_the_last_block_to_the_first():
     assert order[1:].tolist() == list(range(191, -1, -1))
 
 
+@pytest.mark.parametrize(
+    "statement", ["atomicMax(p, 0);", "sum += *(volatile int*)p;", "sum += atomicAdd(p, 1) > 0;"]
+)
+def test_a_long_loop_that_only_looks_like_waiting_stays_converged(statement):
+    code = f"""__global__ void k(int* p, unsigned* out) {{
+        unsigned sum = 0, active = ~0u;
+        for (int i = 0; i < 9000; i++) {{
+            if (threadIdx.x == i % 2 * 40) {{ {statement} }}
+            active &= __activemask();
+        }}
+        out[threadIdx.x] = active | sum;
+    }}"""
+    launch(code, np.zeros(1, np.int32), out := np.zeros(32, np.uint32))
+    assert (out == 2**32 - 1).all()
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "while (v[0] + v[1] == 0) {}",
+        "for (int i = 0; !v[i % 2]; i++) {}",
+        "while (!v[0]) atomicAdd(p + 2, 1);",
+    ],
+)
+def test_a_spinning_lane_never_starves_the_one_that_it_waits_for(wait):
+    code = f"""__global__ void k(int* p) {{
+        volatile int* v = p;
+        if (threadIdx.x == 0) {{ {wait} }}
+        atomicOr(p, 1 << threadIdx.x);
+    }}"""
+    assert device_for(code, flags := np.zeros(3, np.int32), block=2).run().completed
+    assert flags[0] == 3
+
+
 SPIN = "__global__ void k(volatile int* p) {\n for (;;) p[threadIdx.x] = 1;\n}"
 
 

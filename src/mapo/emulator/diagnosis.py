@@ -49,7 +49,8 @@ class Scene:
     def __init__(self, machine: NativeMachine) -> None:
         self._machine, self.site = machine, machine["stop_site"]
         self.location = machine.program.module.instructions[self.site].location
-        self.lanes = [lane for lane in range(LANES) if machine["stop_lanes"] >> lane & 1]
+        mask = machine["stop_lanes"]
+        self.lanes = [lane for lane in range(LANES) if mask >> lane & 1]
 
     def thread(self, lane: int | None = None) -> str:
         machine, grid = self._machine, self._machine.shape.grid

@@ -103,7 +103,15 @@ class NativeMachine:
         self.update(block_ids=0, first_serial=self["first_serial"] + self["started"], block_count=count)
         self.update(entry_key=MAX_CALL_DEPTH << CODE_BITS | entry, function_count=len(code.entries))
         self.update(
-            started=0, finished=0, slots_used=1, cursor=0, rounds=0, idle_polls=0, steps=0, recorder=0
+            started=0,
+            finished=0,
+            slots_used=1,
+            cursor=0,
+            rounds=0,
+            idle_polls=0,
+            steps=0,
+            last_finish=0,
+            recorder=0,
         )
         self._runs.append((self["first_serial"], blocks))
         if blocks is not None:

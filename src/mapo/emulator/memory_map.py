@@ -28,6 +28,7 @@ class MappedRegion:
         self._page_count = (self._lead + allocation.memory.size >> PAGE_BITS) + 1
         self._pages = reserve(self._page_count, np.uint32) if allocation.fill else np.ones(0, np.uint32)
         self._runs: list[int] = []  # the first page, and the one past the last, of each filled stretch
+        self._filled_bytes = 0
         self.shadow: NDArray[np.int64] | None = None
         record["start"], record["end"], record["space"] = start, end, Space[allocation.space.upper()]
         record["host"], record["pages"] = address_of(allocation.memory), address_of(self._pages)
@@ -89,8 +90,9 @@ class MappedRegion:
             stretch = self._pages[page : min(page + _PAGES_AHEAD, last)].tolist()
             missing = [*stretch, 1].index(1)
             if missing:
-                start = self._page_start(page)
-                data = allocation.fill(start, self._page_start(page + missing))
+                start, stop = self._page_start(page), self._page_start(page + missing)
+                data = allocation.fill(start, stop)
+                self._filled_bytes += stop - start
                 allocation.memory[start : start + data.size] = data
             page += missing or [*stretch, 0].index(0)
         self._pages[first:last] = 1
@@ -118,7 +120,7 @@ class MappedRegion:
     @property
     def footprint(self) -> int:
         """At most how many bytes the filled part and its shadow take."""
-        filled = sum(stop - start for start, stop in self.filled_ranges())
+        filled = self._filled_bytes if self.allocation.fill else self._span
         return filled + (filled >> self.granule_bits) * 8 * PLANES * (self.shadow is not None)
 
 

@@ -21,6 +21,7 @@ from mapo.emulator.variables import allocate_variables
 from mapo.errors import UnsupportedError
 
 BLOCK_INSTRUCTION_LIMIT = 2**30  # of one block's warps: seconds of a GPU's time
+RESIDENT_INSTRUCTION_LIMIT = 2**32  # of blocks that take turns, none of which ends
 IDLE_POLL_LIMIT = 2**23  # unchanged answers in a row, with no atomic changing anything and no block ending
 _STEPS_BETWEEN_PAUSES = 2**20
 _STEPS_OF_A_LIBRARY_CALL = 2**14  # what Python's part costs, so that a loop round `printf` also ends
@@ -72,11 +73,12 @@ class RawDevice:
         event_limit: int | None = None,
         instruction_budget: int | None = None,
         seconds: float | None = None,
+        footprint_limit: int | None = None,
     ) -> Outcome:
         """Runs these blocks, by linear id and in this order, or else all. It may be called again with more.
 
-        A warp stops recording at `event_limit` but runs on. Past `instruction_budget` or `seconds` the run is
-        given up as out of budget.
+        A warp stops recording at `event_limit` but runs on. Past any of the other limits the run is given
+        up as out of budget.
         """
         machine, size = self._machine, self._machine.shape.grid.size
         chosen = None if blocks is None else np.array(blocks, np.int64).reshape(-1)
@@ -87,7 +89,8 @@ class RawDevice:
             self._recorder = self._recorder or TraceRecorder(machine)
             self._recorder.start(event_limit)
         deadline = time.monotonic() + (np.inf if seconds is None else seconds)
-        fault = self._run_until_stopped(2**62 if instruction_budget is None else instruction_budget, deadline)
+        budget = 2**62 if instruction_budget is None else instruction_budget
+        fault = self._run_until_stopped(budget, deadline, footprint_limit)
         completed, trace = machine["finished"] == machine["block_count"], None
         if record and self._recorder:
             trace = self._recorder.finish(np.arange(size) if chosen is None else chosen, completed=completed)
@@ -103,7 +106,7 @@ class RawDevice:
             blocks_run=machine["finished"],
         )
 
-    def _run_until_stopped(self, budget: int, deadline: float) -> Fault | None:
+    def _run_until_stopped(self, budget: int, deadline: float, footprint_limit: int | None) -> Fault | None:
         machine = self._machine
         while machine["steps"] < budget and time.monotonic() < deadline:
             machine.update(pause_at=min(machine["steps"] + _STEPS_BETWEEN_PAUSES, budget))
@@ -112,6 +115,8 @@ class RawDevice:
                 break
             if fault := self._serve(reason) or self._endless():
                 return fault
+            if footprint_limit and reason == Stop.UNFILLED and self.footprint > footprint_limit:
+                break
         return None
 
     def _serve(self, reason: Stop) -> Fault | None:
@@ -141,6 +146,8 @@ class RawDevice:
             symptom = "keeps waiting for memory that no thread changes"
         elif machine.block["steps"] > BLOCK_INSTRUCTION_LIMIT:
             symptom = f"is still looping after {BLOCK_INSTRUCTION_LIMIT:,} warp instructions in its block"
+        elif machine["steps"] - machine["last_finish"] > RESIDENT_INSTRUCTION_LIMIT:
+            symptom = f"is still looping after {RESIDENT_INSTRUCTION_LIMIT:,} warp instructions in all"
         else:
             return None
         scene = Scene(machine)

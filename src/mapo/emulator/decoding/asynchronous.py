@@ -77,7 +77,7 @@ def lower_mbarrier(line: ptx.Instruction) -> Iterable[Entry]:
         done, address, phase = operands[0], address_in(operands[1]), temporary("phase", "b64")
         shift = ptx.Immediate(MBARRIER_PHASE_BIT if "parity" in line.modifiers else 0)
         yield Entry("ld", _word(line), (state, address), Request(address, Kind.POLL, MemorySite("load", 8)))
-        yield Entry("poll", (), (state,))
+        yield Entry("poll", ("tested",), (state,))
         yield Entry("shl", ("b64",), (phase, operands[2], shift))
         yield Entry("xor", ("b64",), (state, state, phase))
         yield Entry("setp", ("lt", "s64"), (done, state, ZERO))

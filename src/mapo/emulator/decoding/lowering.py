@@ -26,6 +26,7 @@ _NO_EFFECT = ("prefetch", "prefetchu", "pmevent", "griddepcontrol", "applypriori
 class Context:
     symbols: Symbols
     function: ptx.Function
+    sources: frozenset[object]  # what any instruction of the function reads
     may_repeat: bool  # in a loop, or in a function that a loop may call
     rest_of_block: tuple[ptx.Instruction, ...]
 
@@ -57,9 +58,14 @@ def _access(line: ptx.Instruction, context: Context) -> Iterable[Entry]:
     values = operands[1] if kind in (Kind.WRITE, Kind.VOLATILE_WRITE) else None
     yield Entry(opcode, modifiers, operands, Request(address, kind, site, values))
     is_fresh = kind != Kind.READ or words & _PAST_L1
-    if context.may_repeat and is_fresh and line.opcode in ("ld", "atom"):
+    if (
+        context.may_repeat
+        and is_fresh
+        and opcode != "st"
+        and not context.sources.isdisjoint(leaves(operands[:1]))
+    ):
         watched = (one for one in leaves(operands[:2]) if isinstance(one, ptx.Register))
-        yield Entry("poll", (), tuple(watched))
+        yield Entry("poll", ("tested",) * _is_tested(line, context), tuple(watched))
 
 
 def _kind(line: ptx.Instruction, context: Context) -> Kind:

@@ -15,7 +15,7 @@ from mapo.emulator.decoding.lowering import Context, lower
 from mapo.emulator.decoding.order import layout_order
 from mapo.emulator.decoding.provenance import Provenance
 from mapo.emulator.decoding.registers import frame_offsets, number_registers
-from mapo.emulator.decoding.symbols import Symbols
+from mapo.emulator.decoding.symbols import Symbols, leaves
 from mapo.emulator.runtime.stamps import Kind
 
 _LOOK_AHEAD = 8  # instructions after a load in which a test makes it a poll
@@ -67,18 +67,20 @@ class Program:
 
     def _lower(self, function: ptx.Function) -> dict[ptx.Register, int]:
         lines, blocks = self.module.instructions, []
+        sources = frozenset(
+            leaves(one for line in self.symbols.instructions(function) for one in line.operands[1:])
+        )
         for number in self._blocks(function):
             block, entries = self._flow.blocks[number], []
             may_repeat = number in self._looping or not function.is_kernel
             for line in lines[block.start : block.stop]:
                 rest = lines[line.index + 1 : min(block.stop, line.index + 1 + _LOOK_AHEAD)]
                 with refusing(line):
-                    self._entries[line.index] = own = lower(
-                        line, Context(self.symbols, function, may_repeat, rest)
-                    )
-                # To the registers' eyes an instruction's guard is on each of its entries.
-                entries += [Entry("guard", guard=line.guard)] * bool(line.guard)
-                entries += [one.guarded(one.guard or line.guard) for one in own]
+                    own = lower(line, Context(self.symbols, function, sources, may_repeat, rest))
+                self._entries[line.index] = own
+                if line.guard:  # to the registers' eyes it is on each of the instruction's entries
+                    own = [one.guarded(one.guard or line.guard) for one in (Entry("guard"), *own)]
+                entries += own
             blocks.append(entries)
         return number_registers(blocks)
 

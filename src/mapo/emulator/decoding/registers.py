@@ -1,6 +1,6 @@
 """Places for registers. PTX uses a new name for nearly every result, which would not fit the CPU's cache."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from mapo.compiler import ptx
@@ -43,13 +43,17 @@ def number_registers(blocks: Sequence[Sequence[Entry]]) -> dict[ptx.Register, in
                     lasting[register] = None
                 spans[register] = home, first, position
     numbers: dict[ptx.Register, int] = {}
-    busy_until: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
-    for register in (*lasting, *(register for register in spans if register not in lasting)):
-        block, first, last = (len(blocks), -1, 0) if register in lasting else spans[register]
-        ends = busy_until[str(ptx.TYPE_BYTES.get(register.type))]
-        number = next((at for at, end in enumerate(ends) if end < (block, first)), len(ends))
-        ends[number : number + 1] = [(block, last)]
-        numbers[register] = number
+    reserved: Counter[int | None] = Counter()
+    for register in lasting:
+        numbers[register] = reserved[width := ptx.TYPE_BYTES.get(register.type)]
+        reserved[width] += 1
+    busy_until: defaultdict[int | None, list[tuple[int, int]]] = defaultdict(list)
+    for register, (block, first, last) in spans.items():
+        if register not in lasting:
+            ends = busy_until[width := ptx.TYPE_BYTES.get(register.type)]
+            number = next((at for at, end in enumerate(ends) if end < (block, first)), len(ends))
+            ends[number : number + 1] = [(block, last)]
+            numbers[register] = reserved[width] + number
     return numbers
 
 

@@ -27,6 +27,8 @@ from mapo.emulator.runtime.state import BARRIERS, NO_KEY, Stop
 
 _PATIENCE = 4096  # polls after which lanes let others run
 _SAME_ANSWER_WEIGHT = 512
+_IDLE_POLLS_TO_SPLIT = {True: 6, False: 2**16}  # by whether the answer is tested straight away
+_YIELDS_TO_SPLIT = 2**10
 
 
 @semantics("join")
@@ -127,7 +129,11 @@ def poll(op: Op) -> None:
     op.warp.impatience += select(is_same, _SAME_ANSWER_WEIGHT, 1)
     with when(op.warp.impatience >= _PATIENCE, rarely=True):
         op.warp.impatience = 0
-        op.warp.yielded |= op.mask
+        op.warp.yields += 1
+        # Lanes that wait further on are let go only if they may be what these are waiting for.
+        is_stuck = op.machine.idle_polls >= _IDLE_POLLS_TO_SPLIT[op.has("tested")]
+        splits = is_stuck | (op.warp.yields % _YIELDS_TO_SPLIT == 0)
+        op.warp.yielded |= select(splits, op.mask, op.warp.alive)
         op.park(op.following)
         finish()
 

@@ -189,7 +189,10 @@ def emit_handler(form: Form) -> Unit:
         function = _table.get((form.opcode, is_floating)) or _table.get((form.opcode, False))
         if function is None:
             raise UnsupportedFormError
-        function(op)
+        try:
+            function(op)
+        except (IndexError, ValueError) as error:  # other operands or types than the semantics expect
+            raise UnsupportedFormError from error
         if op.unused:
             raise UnsupportedFormError
         op.go_to(op.following)

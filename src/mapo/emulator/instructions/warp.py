@@ -58,13 +58,6 @@ def _gathered(op: Op, members: Slots, offer: Value) -> tuple[Value, Value]:
     return wanted & warp.alive, values.value
 
 
-def from_lanes(op: Op, values: Value, sources: Value) -> Value:
-    """For each lane, the value of the lane that `sources` names."""
-    cells = Cells(values.type.scalar, op.machine.scratch.address)
-    cells.lanes = values
-    return gather(cells.element, cells.address, (sources & 31).to(S32) * cells.element.bytes, op.mask)
-
-
 @semantics("syncwarp")
 def synchronize(op: Op) -> None:
     _gathered(op, op.operands[0], lane_numbers())
@@ -77,7 +70,7 @@ def active_mask(op: Op) -> None:
 
 @semantics("shfl")
 def shuffle(op: Op) -> None:
-    _, values = _gathered(op, op.operands[4], op.read(op.operands[1], U32))
+    members, values = _gathered(op, op.operands[4], op.read(op.operands[1], U32))
     distance, limits = (op.read(operand, S32) for operand in op.operands[2:4])
     lane, distance, segment = lane_numbers(S32), distance & 31, limits >> 8 & 31
     edge = lane & segment | limits & 31 & ~segment
@@ -89,7 +82,10 @@ def shuffle(op: Op) -> None:
     }
     mode = op.required(choices)
     in_range = choices[mode] >= edge if mode == "up" else choices[mode] <= edge
-    op.result(from_lanes(op, values, select(in_range, choices[mode], lane)), in_range)
+    source, cells = select(in_range, choices[mode], lane) & 31, Cells(U32, op.machine.scratch.address)
+    cells.lanes = values
+    takes_part = bits_of((members | op.mask).bit(source))  # what any other lane holds is undefined
+    op.result(gather(U32, cells.address, source * U32.bytes, op.mask & takes_part), in_range)
 
 
 @semantics("vote")

@@ -62,6 +62,7 @@ def translate(machine: Machine, warp: Warp, step: Step, mask: Value, width: Valu
     reason = _translate(machine, warp, step, mask, width, space)
     with when(reason, rarely=True):
         park(machine, warp, mask, step.address)
+        step.memo = 0  # it may be a region of the wrong space
     finish(reason)
 
 

@@ -121,6 +121,7 @@ def _run_block(machine: Machine, block: Block) -> None:
         _put_aside(machine, block, warp)
     with when(block.live == 0):
         machine.finished += 1
+        machine.last_finish = machine.steps
         note_progress(machine)
         recording.save_if_idle(machine)
         finish()

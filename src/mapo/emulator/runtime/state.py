@@ -104,6 +104,7 @@ class Warp(Record):
     released = Word()  # from that wait, and yet to run
     yielded = Word()  # spinning, so others go first
     impatience = Word()
+    yields = Word()
     limit = Word()  # the running lanes give way once they reach this step
     depth = Word()
     carry = Word()
@@ -223,6 +224,7 @@ class Machine(Record):
     rounds = Word()
     has_progressed = Word()
     idle_polls = Word()
+    last_finish = Word()  # `steps` when a block last ended
     barriers = Link(Barrier)
     warps = Link(Warp)
     registers = Word()
