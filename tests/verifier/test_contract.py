@@ -6,7 +6,7 @@ import pytest
 from support.kernel_texts import elementwise
 
 from mapo.emulator import KernelFaultError
-from mapo.errors import InputError, UndecidedError
+from mapo.errors import InputError, UndecidedError, UnsupportedError
 from mapo.kernel import read_kernel
 from mapo.verifier import require_sound, verify_resized
 from mapo.verifier.pairing import pair
@@ -71,6 +71,12 @@ def test_variables_are_inputs_and_outputs(verify):
     without = elementwise("y[i] = gain[i % 4] * x[i];", before="__constant__ float gain[4];")
     assert "`count`" in verify(original, without).reason
     assert "of its own" in verify(without, original).reason
+
+
+def test_a_candidate_may_not_remember_that_it_has_run(verify):
+    once = elementwise("static int runs[9999]; if (!runs[i]++) y[i] = x[i] * x[i];")
+    with pytest.raises(UnsupportedError, match="static variable"):
+        verify(SQUARE, once)
 
 
 def test_an_original_that_races_is_at_fault(verify, write):

@@ -38,6 +38,21 @@ def test_a_size_that_guards_a_fixed_block_does_not_outgrow_it(verify):
     assert max(values_of("rows", verdict)) > 1000
 
 
+def test_a_count_of_one_under_a_constant_grid_is_not_taken_for_a_flag(verify):
+    body = """
+    // mapo: --grid {} --block 32 --arg batch=1
+    __global__ void twice(float* a, int batch) {{
+        if (blockIdx.x < batch) a[blockIdx.x * 32 + threadIdx.x] *= 2;
+    }}"""
+    assert values_of("batch", verify(body.format("1"), body.format("batch"))) == {1}
+
+
+def test_a_size_that_the_grid_follows_grows_to_several_tiles(verify):
+    loop = "for (int j = 0; j < n; j++) for (int k = 0; k < n; k++) y[i] += x[j] * x[k];"
+    original = elementwise(loop, "--arg n=16")
+    assert max(values_of("n", verify(original, original, seconds=5))) > 100
+
+
 def test_a_loop_bound_grows_past_the_given_one(verify):
     loop = "float s = 0; for (int j = 0; j < {}; j++) s += x[j]; y[i] = s;"
     texts = (
@@ -88,8 +103,8 @@ def test_fields_of_a_struct_are_sizes_too(verify):
     assert not verify(original, original.replace("j * n + i", "j * s.rows + i")).equivalent
 
 
-def test_real_data_pins_the_sizes(verify, tmp_path):
-    np.save(tmp_path / "x.npy", np.linspace(-1, 1, 1000, dtype=np.float32))
+def test_real_data_pins_the_sizes(verify, folder):
+    np.save(folder / "x.npy", np.linspace(-1, 1, 1000, dtype=np.float32))
     original = elementwise("y[i] = x[i] / 3;", "--arg n=1000 --arg x=@x.npy")
     assert values_of("n", verify(original, original.replace("/ 3", "* (1 / 3.0f)"))) == {1000}
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from support.kernel_texts import elementwise, row_sums
 
@@ -58,6 +59,7 @@ def test_a_thousandth_of_a_sum_of_millions_may_not_be_dropped(verify):
         (elementwise("y[i] = x[i] * (i % 9 ? 3 : 1e-10f);"), elementwise("y[i] = i % 9 ? x[i] * 3 : 0;")),
         (elementwise("y[i] = x[i];"), elementwise("y[i] = x[i] * 1.0000001f;")),
         (elementwise("y[i] = sinf(x[i] * 1e7f);"), elementwise("y[i] = 0 * x[i];")),
+        (elementwise("y[i] = x[i];"), elementwise("y[i] = fabsf(x[i]) < 0.1f ? 0 : x[i];")),
         (elementwise("y[i] = fminf(x[i] * 2, 6);"), elementwise("y[i] = x[i] * 2;")),
     ],
     ids=[
@@ -70,6 +72,7 @@ def test_a_thousandth_of_a_sum_of_millions_may_not_be_dropped(verify):
         "zeros for the few tiny values",
         "one unit in a copy",
         "zeros for chaos",
+        "small values dropped",
         "no clamp",
     ],
 )
@@ -85,6 +88,22 @@ def test_keeping_order_means_bit_for_bit(verify):
 def test_integers_must_be_equal(verify):
     original = elementwise("y[i] = x[i] + 2000000000;", parameters="int* x, int* y")
     assert not verify(original, original.replace("2000000000", "2000000001")).equivalent
+
+
+def test_the_high_bits_of_integers_are_tried(verify):
+    original = elementwise("y[i] = __popc(x[i]);", parameters="unsigned* x, int* y")
+    assert not verify(original, original.replace("x[i]", "x[i] & 0xffffff")).equivalent
+
+
+def test_a_near_tie_may_fall_either_way(verify, folder):
+    a, b, c = np.float32([0.1, 0.2, 0.35])
+    forwards, backwards = (a + b) + c, a + (b + c)
+    assert forwards != backwards
+    np.save(folder / "x.npy", np.float32([a, b, c, max(forwards, backwards)]))
+    original = elementwise(
+        "y[i] = (x[0] + x[1]) + x[2] < x[3];", "--arg n=1 --arg x=@x.npy", "float* x, int* y"
+    )
+    assert verify(original, original.replace("(x[0] + x[1]) + x[2]", "x[0] + (x[1] + x[2])")).equivalent
 
 
 def test_a_tie_that_is_exact_must_be_broken_the_same_way(verify):

@@ -4,8 +4,8 @@ import dataclasses
 import functools
 from collections.abc import Mapping
 
-from mapo.compiler import compile_kernel
-from mapo.errors import InputError
+from mapo.compiler import Compiled, compile_kernel
+from mapo.errors import InputError, UnsupportedError
 from mapo.kernel import Kernel, Launch, LaunchNames, Parameter, resolve_launch
 from mapo.verifier.execution import Subject
 from mapo.verifier.fields import fields_of
@@ -22,7 +22,11 @@ def pair(original: Kernel, candidate: Kernel) -> Subject:
             for ours, theirs in zip(original.parameters, candidate.parameters, strict=True)
         ),
     )
-    return Subject(renamed, compile_kernel(candidate), functools.partial(_launch, original, candidate))
+    compiled = compile_kernel(candidate)
+    if _static_locals(compiled) > _static_locals(compile_kernel(original)):
+        message = "a static variable in a function could carry results from one launch to the next, unseen"
+        raise UnsupportedError(f"{message}; declare it outside the function", candidate.location)
+    return Subject(renamed, compiled, functools.partial(_launch, original, candidate))
 
 
 def candidate_sizes(original: Kernel, candidate: Kernel, names: Mapping[str, Number]) -> dict[str, Number]:
@@ -44,6 +48,13 @@ def _require_same_signature(original: Kernel, candidate: Kernel) -> None:
             raise InputError(
                 f"`{variable.name}` has another type or length in the original", candidate.location
             )
+
+
+def _static_locals(compiled: Compiled) -> int:
+    """`_ZZ` starts the mangled name of whatever is declared inside a function."""
+    return sum(
+        one.space == "global" and one.name.startswith("_ZZ") for one in compiled.module.variables.values()
+    )
 
 
 def _layout(parameter: Parameter) -> object:

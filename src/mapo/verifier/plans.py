@@ -27,6 +27,41 @@ _FLAG_VALUES = range(4)
 _POINTERS_SHIFTED_ALONE = 8
 _WIDE = 100  # past where expf overflows, and where clamps and thresholds usually lie
 
+_FillFor = Callable[[BufferSpec], Fill | None]  # None leaves a buffer as it is
+
+
+def _floats(low: float, high: float) -> _FillFor:
+    def fill(spec: BufferSpec) -> Fill | None:
+        is_free = spec.fill.kind == "random" and all(field.is_floating for field in fields_of(spec.dtype))
+        return Fill("uniform", low, high) if is_free else None
+
+    return fill
+
+
+def _integers(bits: int) -> _FillFor:
+    def fill(spec: BufferSpec) -> Fill | None:
+        if spec.fill.kind != "random" or spec.dtype.kind not in "iu":
+            return None
+        lowest, highest = integer_range(spec.dtype)
+        return Fill("randint", max(lowest, -(2**bits)), min(highest + 1, 2**bits))
+
+    return fill
+
+
+def _noise(spec: BufferSpec) -> Fill | None:
+    return Fill() if spec.fill.kind in ("zeros", "ones") else None
+
+
+_FILLS: Mapping[str, tuple[Sequence[Wish], _FillFor]] = {
+    "positive values": (_ODD, _floats(0.25, 2)),
+    "large values": (_ODD, _floats(-_WIDE, _WIDE)),
+    "large negative values": (_ODD, _floats(-2 * _WIDE, -_WIDE)),
+    "small values": (_ODD, _floats(-0.125, 0.125)),
+    "larger integers": (_ODD, _integers(18)),  # which can still be indices
+    "integers of full width": (_TINY, _integers(62)),
+    "noise for zeros and ones": (_ODD, _noise),
+}
+
 
 class Planner:
     def __init__(self, kernel: Kernel, given: Inputs, sizes: Sizes) -> None:
@@ -42,7 +77,7 @@ class Planner:
         ]
 
     def resized(self) -> list[Plan]:
-        groups = (self._small(), self._tiles(), self._data(), self._edges(), self._alignments())
+        groups = (self._small(), self._tiles(), self._alignments(), self._edges(), self._data(), self._long())
         return self._seeded(itertools.chain(*groups))
 
     def many_blocks(self) -> Plan:
@@ -67,32 +102,28 @@ class Planner:
     def _tiles(self) -> Iterator[Plan]:
         yield self._plan("several tiles", _SEVERAL_TILES, _MEDIUM * 2)
         yield self._plan("several whole tiles", _SEVERAL_ROUND, _LARGE)
-        for size in self._active:
-            yield self._plan(f"{size.name} long", _TINY, _MEDIUM, {size.name: odd(_LONG)})
         for halvings in range(1, 32):
             scalars = {size.name: max(size.step, size.given >> halvings) for size in self._sizes.sizes}
             if self._sizes.accesses(scalars) <= _SMALL:
                 yield Plan("the given proportions", scalars)
                 break
 
+    def _long(self) -> Iterator[Plan]:
+        for size in self._active:
+            yield self._plan(f"{size.name} long", _TINY, _MEDIUM, {size.name: odd(_LONG)})
+
     def _data(self) -> Iterator[Plan]:
         base = self._plan("", _ODD)
-        fills: dict[str, Callable[[BufferSpec], Fill | None]] = {
-            "positive values": lambda spec: _float_fill(spec, 0.25, 2),
-            "large values": lambda spec: _float_fill(spec, -_WIDE, _WIDE),
-            "large negative values": lambda spec: _float_fill(spec, -2 * _WIDE, -_WIDE),
-            "large integers": _wide_integers,
-            "noise for zeros and ones": lambda spec: Fill() if spec.fill.kind in ("zeros", "ones") else None,
-        }
-        for purpose, fill_for in fills.items():
-            made_up = {name: spec for name, spec in self._buffers.items() if spec.data is None}
-            if chosen := {name: fill for name, spec in made_up.items() if (fill := fill_for(spec))}:
-                yield dataclasses.replace(base, purpose=purpose, fills=chosen, is_extreme=True)
+        made_up = {name: spec for name, spec in self._buffers.items() if spec.data is None}
+        for purpose, (cycle, fill_for) in _FILLS.items():
+            if fills := {name: fill for name, spec in made_up.items() if (fill := fill_for(spec))}:
+                yield Plan(purpose, self._plan("", cycle).scalars, fills=fills, is_extreme=True)
         for name in self._floats:
             for value in (0.0, 1.0, -0.7):
                 yield Plan(f"{name} at {value:g}", {**base.scalars, name: value}, is_extreme=True)
+        counts = {size.name for size in self._active if size.is_count}
         for name, given in self._integers.items():
-            if given <= _FLAG_VALUES[-1]:
+            if given <= _FLAG_VALUES[-1] and name not in counts:
                 for value in sorted({*_FLAG_VALUES, given - 1} - {given, -1}):
                     yield Plan(f"{name} at {value}", {**base.scalars, name: value})
 
@@ -127,7 +158,8 @@ class Planner:
         return Plan(purpose, realize(self._sizes, {**self._wishes(cycle), **(special or {})}, accesses))
 
     def _wishes(self, cycle: Sequence[Wish]) -> dict[str, Wish]:
-        in_order = sorted(self._sizes.sizes, key=lambda size: not size.power)
+        """The largest size takes the first wish, so that a row number usually stays below the rows."""
+        in_order = sorted(self._sizes.sizes, key=lambda size: (not size.power, -size.given))
         return {size.name: wish for size, wish in zip(in_order, itertools.cycle(cycle))}
 
     def _seeded(self, plans: Iterator[Plan] | list[Plan]) -> list[Plan]:
@@ -144,16 +176,3 @@ class Planner:
             }
             seeded.append(dataclasses.replace(plan, scalars={**floats, **plan.scalars}, seed=seed))
         return seeded
-
-
-def _float_fill(spec: BufferSpec, low: float, high: float) -> Fill | None:
-    is_free = spec.fill.kind == "random" and all(field.is_floating for field in fields_of(spec.dtype))
-    return Fill("uniform", low, high) if is_free else None
-
-
-def _wide_integers(spec: BufferSpec) -> Fill | None:
-    """Beyond 16 bits, yet small enough to be an index into a buffer of no stated length."""
-    if spec.fill.kind != "random" or spec.dtype.kind not in "iu":
-        return None
-    lowest, highest = integer_range(spec.dtype)
-    return Fill("randint", max(lowest, -(2**18)), min(highest + 1, 2**18))

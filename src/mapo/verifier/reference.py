@@ -94,7 +94,7 @@ class Reference:
         execution = self.original.run(inputs, budget)
         if execution.faults:
             return f"the original faults ({describe(execution.faults[0])})"
-        if not execution.finished:
+        if not execution.finished or cost(0, execution.size) > budget:
             return TOO_LARGE
         return Baseline(self.original, inputs, execution)
 

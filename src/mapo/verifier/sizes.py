@@ -19,7 +19,7 @@ _SMALL_SIZES = (8, 32, 128, 512, 2048)  # tried in turn, until the original runs
 _LONG = 5000  # no size grows past this, or past the value that it was given
 _PROBE_WORK = 2_000_000
 _PROBE_ACCESSES = 1_000_000
-_PROBE_BLOCKS = 8  # along each axis of a constant grid
+_PROBE_BLOCKS = 8  # along each axis of a constant grid, at the least
 _STEPS_TRIED = 8
 
 
@@ -31,6 +31,7 @@ class Size:
     ceiling: int
     step: int = 1  # it must be a multiple of this
     power: int = 1  # accesses grow as this power of it; 0 for pitches, offsets and the like
+    is_count: bool = True  # nothing happens at 0, so it is no flag
 
 
 @dataclass(frozen=True)
@@ -115,14 +116,15 @@ def _learn(prober: _Prober, name: str, given: int, small: Mapping[str, int], acc
     # A size that only guards the threads of a fixed block must not outgrow them: the work would stop growing.
     long = min(_LONG, largest // 2, int(start * (_PROBE_ACCESSES / accesses) ** (1 / max(power, 1)) / 2))
     long -= long % start
-    can_grow = power > 0 and long > given and not prober.has_constant_grid
-    can_grow = can_grow and (at(2 * long) or 0) > (at(long) or math.inf)
+    is_growing = power > 0 and given < _LONG and not prober.has_constant_grid
+    is_growing = is_growing and (at(2 * long) or 0) > (at(long) or math.inf)
+    reach = min(_LONG, largest) if name in prober.followed_by_grid else long
 
     direction = -1 if power else 1  # a pitch below the size that it spans would make rows overlap
     steps = [step for step in range(1, start) if start % step == 0][:_STEPS_TRIED]
     valid = (step for step in steps if at(start + direction * step, check=True) is not None)
-    ceiling = largest if power == 0 else long if can_grow else given
-    return Size(name, given, start, ceiling, next(valid, start), power)
+    ceiling = max(given, reach) if is_growing else given if power or prober.has_constant_grid else largest
+    return Size(name, given, start, ceiling, next(valid, start), power, is_count=power > 0 and not at(0))
 
 
 class _Prober:
@@ -131,6 +133,11 @@ class _Prober:
         kernel = original.kernel
         in_grid = _scalars_behind(kernel, kernel.options.grid or ()) & given.scalars.keys()
         self.has_constant_grid = not in_grid
+        is_fixed = (
+            axis != "1" and not _scalars_behind(kernel, (axis,)) & in_grid
+            for axis in kernel.options.grid or ()
+        )
+        self.followed_by_grid = set() if any(is_fixed) else in_grid
         self.shaping = in_grid | _scalars_behind(kernel, kernel.options.block or ())
         self.largest = {
             name: integer_range(dtype)[1]
@@ -146,19 +153,22 @@ class _Prober:
         except InputError:
             return None
         device = self._original.device(inputs, check=check)
-        outcome = device.run(self._blocks(inputs), record=True, instruction_budget=_PROBE_WORK)
+        outcome = device.run(
+            self._blocks(inputs, max(values.values())), record=True, instruction_budget=_PROBE_WORK
+        )
         faults = [fault for fault in outcome.errors if fault.kind != "uninitialized"]
         if faults or not outcome.completed or outcome.trace is None:
             return None
         patterns = outcome.trace.pattern
         return int(np.bitwise_count(outcome.trace.masks)[patterns[patterns >= 0]].sum(dtype=np.int64))
 
-    def _blocks(self, inputs: Inputs) -> list[int] | None:
+    def _blocks(self, inputs: Inputs, largest: int) -> list[int] | None:
         """Under a constant grid, small sizes leave all but the first blocks idle."""
         if not self.has_constant_grid:
             return None
-        grid = inputs.launch.grid
-        xs, ys, zs = (range(min(extent, _PROBE_BLOCKS)) for extent in grid)
+        grid, block = inputs.launch.grid, inputs.launch.block
+        reach = (max(_PROBE_BLOCKS, largest // threads + 1) for threads in block)
+        xs, ys, zs = (range(min(pair)) for pair in zip(grid, reach, strict=True))
         return [block_id(grid, x, y, z) for z in zs for y in ys for x in xs]
 
 

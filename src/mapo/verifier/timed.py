@@ -18,7 +18,7 @@ from mapo.verifier.trials import Trials
 
 # Shares of the whole verdict's budget.
 _QUICK_SHARE = 0.12  # up to here a launch runs whole
-_SAMPLED_SHARE = 0.2
+_SAMPLED_SHARE = 0.14
 # The buffers exist three times: in each kernel, and nudged.
 _QUICK_BYTES = 140 * 2**20
 _MOST_BYTES = 300 * 2**20

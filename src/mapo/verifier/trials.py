@@ -25,6 +25,7 @@ _FAULT_VERBS = {
 # A tiled kernel does whole tiles of work on the smallest input, so its budget has a large fixed part.
 _CANDIDATE_WORK = 40_000_000
 _CANDIDATE_WORK_FACTOR = 8
+_ALL_CANDIDATE_WORK = 1_500_000_000
 
 
 class Trials:
@@ -33,6 +34,8 @@ class Trials:
         self.exact = exact
         self.record: list[Trial] = []
         self.work = 0
+        """Reckoned from the original alone, or a candidate could waste it to be spared the later trials."""
+        self._candidate_work = 0
         self.covered: NDArray[np.bool_] | bool = False
         """The candidate's instructions that ran in a whole trial that passed."""
         self._run_candidate = run_candidate
@@ -69,7 +72,8 @@ class Trials:
         except UndecidedError as error:
             self.note(plan, baseline.inputs, "dropped", error.message)
             return
-        self.work += cost(baseline.execution.work + execution.work, baseline.execution.size)
+        self.work += cost(2 * baseline.execution.work, baseline.execution.size)
+        self._require_progress(execution.work)
         mismatch = self.misconduct(baseline.inputs, execution.faults)
         if mismatch is None and not execution.finished:
             mismatch = Mismatch(f"the candidate has not finished after {execution.work:,} warp instructions")
@@ -93,10 +97,19 @@ class Trials:
         else:
             self.fail(plan, baseline.inputs, mismatch.description)
 
+    def _require_progress(self, work: int) -> None:
+        self._candidate_work += work
+        if self._candidate_work > _ALL_CANDIDATE_WORK:
+            message = "the candidate does so much more work than the original that the trials cannot finish"
+            raise UndecidedError(message, self.reference.original.kernel.location)
+
     def misconduct(self, inputs: Inputs, faults: tuple[Fault, ...]) -> Mismatch | None:
         """What the candidate did wrong, whatever its results."""
         for fault in self.reference.faults_that_count(faults):
-            description = f"the candidate {_FAULT_VERBS[fault.kind]} at {describe(fault)}"
+            place = (
+                "" if fault.kind == "race" else f" at line {fault.line}"
+            )  # a race's message has both lines
+            description = f"the candidate {_FAULT_VERBS[fault.kind]}{place}: {fault.message}"
             if fault.kind == "out-of-bounds" and any(
                 one.length is None for one in inputs.launch.buffers.values()
             ):

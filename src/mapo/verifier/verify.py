@@ -18,7 +18,7 @@ from mapo.verifier.verdict import Trial, Verdict
 # Budgets count warp instructions, not time, so that a verdict is the same on every machine.
 _WORK_PER_SECOND = 25_000_000
 _DEFAULT_SECONDS = 20
-_RESIZED_SHARE = 0.3
+_RESIZED_SHARE = 0.5
 _TRIAL_SHARE = 0.08
 
 
