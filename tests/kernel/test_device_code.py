@@ -2,7 +2,7 @@
 
 import pytest
 
-from mapo.compiler import compile_kernel
+from mapo.compiler import CompileError, compile_kernel
 from mapo.kernel import LaunchOptions, read_kernel
 
 
@@ -32,6 +32,8 @@ FILES = {
     "namespaces": "#define OPEN namespace m {\n#define CLOSE }\nOPEN\nconst int x = 40;\nCLOSE\n"
     "namespace p::q { const int y = 2; }\nnamespace r = p::q;\nusing m::x;\n"
     'extern "C" { void host(); }' + storing("x + r::y"),
+    "a kernel defined outside its namespace": "namespace a { __global__ void k(int*); }\n"
+    "__global__ void a::k(int* out) { *out = 42; }",
     "pasted names": "__device__ int get_it() { return 42; }\n#define GET(x) get_##x()" + storing("GET(it)"),
     "a kernel from a macro": "#define MAKE(name, v) __global__ void name(int* o) { *o = v; }\n"
     "MAKE(other, gone)\nMAKE(k, 42)\nint main() {}",
@@ -48,8 +50,10 @@ FILES = {
     "an intrinsic of its own": "__device__ int __shfl(int v, int lane) { return v; }"
     + storing("__shfl(42, 0)"),
     "half through another header": "#include <torch/extension.h>" + storing("40 + sizeof(__half)"),
-    "type traits": "#include <limits>\n#include <type_traits>\n#include <stdint.h>"
-    + storing("std::numeric_limits<int8_t>::digits * 6 * std::is_same<int64_t, std::int64_t>::value"),
+    "type traits": "#include <limits>\n#include <type_traits>\n#include <stdint.h>\nusing namespace std;"
+    + storing(
+        "std::numeric_limits<int8_t>::digits * (2 + sizeof sqrt(1.f)) * is_same_v<int64_t, std::int64_t>"
+    ),
     "libcu++": "#include <cuda/std/array>\nusing cuda::std::array;" + storing("array<int, 42>{}.size()"),
     "cub": "#include <cub/cub.cuh>\ntypedef cub::WarpReduce<int> Sum;" + storing("42 + 0 * sizeof(Sum)"),
 }
@@ -72,6 +76,11 @@ def test_headers_nested_guarded_and_in_the_middle_of_a_table(write):
 def test_large_headers_are_left_out_unless_the_kernel_needs_them(write):
     kernel = read_kernel(write("#include <cub/cub.cuh>\n#include <cooperative_groups.h>" + storing(42)))
     assert kernel.libraries == ()
+
+
+def test_a_host_variable_is_explained(write):
+    with pytest.raises(CompileError, match="belongs to the host"):
+        compile_kernel(read_kernel(write("int size = 42;" + storing("size"))))
 
 
 def test_lines_and_columns_are_kept(write):

@@ -156,6 +156,11 @@ def test_types_have_their_c_layout(write):
         ),
         (f"// mapo: --grid 1\n// why\n// mapo: --block 1\n{DEFINITION}", "kernel.cu:2: another comment"),
         (f"\n// mapo: --arg a=@../a.npy\n{DEFINITION}", "kernel.cu:2: .* must stay inside"),
+        (f"void host() {{ if (1) {{ }}\n{DEFINITION}", "kernel.cu:2: no kernel could be read"),
+        (
+            f"\n// 表\nconst int n = 1;\n{DEFINITION}".encode("shift_jis"),
+            "kernel.cu:2: .* byte of a backslash",
+        ),
         (DEFINITION.encode("utf-16"), "UTF-16"),
         (b"\x7fELF\0\0", "not source text"),
     ],

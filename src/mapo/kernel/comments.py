@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from mapo.errors import InputError, Location
+from mapo.errors import InputError
 from mapo.kernel.option_text import parse_options, split_words
 from mapo.kernel.options import LaunchOptions
 from mapo.kernel.outline import Declaration
@@ -32,7 +32,7 @@ def comment_lines(kernel: Declaration) -> list[Token]:
 def comment_options(file: UnitFile, lines: Iterable[Token]) -> LaunchOptions:
     options = LaunchOptions()
     for line in lines:
-        location = _location(file, line)
+        location = file.location_at(line.start)
         words = split_words(line.text.partition(_MARK)[2], location)
         later = parse_options(words, folder=file.source.path.parent, location=location, confined=True)
         options = LaunchOptions(include_dirs=options.include_dirs).overriding(later.overriding(options))
@@ -48,7 +48,7 @@ def comment_span(kernel: Declaration) -> Span:
     for comment in kernel.file.lexed.comments:
         if lines[0].start < comment.start < lines[-1].start and comment not in lines:
             message = "another comment lies between a kernel's `// mapo:` lines; put them together"
-            raise InputError(message, _location(kernel.file, comment))
+            raise InputError(message, kernel.file.location_at(comment.start))
     last_line = content[lines[-1].start : kernel.span[0]].splitlines(keepends=True)[0]
     return _line_start(content, lines[0].start), lines[-1].start + len(last_line)
 
@@ -56,8 +56,3 @@ def comment_span(kernel: Declaration) -> Span:
 def _line_start(content: bytes, offset: int) -> int:
     """Goes back over indentation only, and so stays behind a byte-order mark or other code."""
     return len(content[:offset].rstrip(b" \t"))
-
-
-def _location(file: UnitFile, token: Token) -> Location:
-    offset, _ = file.lexed.characters((token.start, token.end))
-    return Location(str(file.source.path), file.source.line_at(offset))

@@ -26,13 +26,12 @@ _LARGE = (
     "cuda/*",
     "cuda_awbarrier*.h",
     "cuda_pipeline.h",
-    "thrust/complex.h",
     "thrust/functional.h",
     "thrust/pair.h",
     "thrust/swap.h",
     "thrust/tuple.h",
 )
-_STANDARD = {"array", "cmath", "limits", "tuple", "type_traits", "utility"}
+_STANDARD = {"array", "limits", "tuple", "type_traits", "utility"}
 _C_HEADERS = {"assert", "ctype", "errno", "fcntl", "float", "limits", "math", "omp", "stdarg", "stdbool"}
 _C_HEADERS |= {"stddef", "stdint", "stdio", "stdlib", "string", "strings", "time", "unistd"}
 

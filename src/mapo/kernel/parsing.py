@@ -3,7 +3,9 @@
 import functools
 import os
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 
 from clang import cindex
@@ -16,11 +18,13 @@ from mapo.kernel.options import LaunchOptions
 from mapo.kernel.wheels import fingerprint
 
 SYSTEM_HEADER = OWN_HEADERS / "system.cuh"
+TIME_LIMIT_SECONDS = 60
 
 _KEEP_GOING = 0x200
 _FOR_SERIALIZATION = 0x10
 _ARGUMENTS = (
     *("-x", "cuda", "--cuda-device-only", "-std=c++17", "-w", "-ferror-limit=0", "-fno-spell-checking"),
+    *("-Xclang", "-disable-pragma-debug-crash", "-fbracket-depth=256"),
     *("-nocudainc", "-nocudalib", "-nostdinc", "-undef", "--cuda-path=/nonexistent"),
     *("-isystem", "/nonexistent", "-resource-dir", "/nonexistent"),  # or the bindings add their own headers
     *("-D__CUDACC__", "-D__CUDACC_RTC__", "-D__CUDACC_VER_MAJOR__=13", "-D__CUDACC_VER_MINOR__=0"),
@@ -58,9 +62,25 @@ def _parse(
 ) -> cindex.TranslationUnit:
     unsaved = [(str(path.absolute()), content) for path, content in contents.items()]
     flags |= _KEEP_GOING | cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
+    result: Future[cindex.TranslationUnit] = Future()
+
+    def work() -> None:
+        try:
+            result.set_result(_index().parse(str(root.absolute()), arguments, unsaved, flags))
+        except Exception as error:
+            result.set_exception(error)
+
+    # libclang cannot be interrupted, so it is left behind on its thread at Ctrl-C or at the time limit.
+    threading.Thread(target=work, daemon=True).start()
     try:
-        return _index().parse(str(root.absolute()), arguments, unsaved, flags)
-    except (cindex.TranslationUnitLoadError, UnicodeError):
+        return result.result(TIME_LIMIT_SECONDS)
+    except TimeoutError:
+        raise UnsupportedError(
+            f"parsing takes more than {TIME_LIMIT_SECONDS} s", Location(str(root))
+        ) from None
+    except UnicodeError:
+        raise UnsupportedError("a path or a -D value is not UTF-8", Location(str(root))) from None
+    except cindex.TranslationUnitLoadError:
         raise UnsupportedError("libclang cannot parse this file", Location(str(root))) from None
 
 

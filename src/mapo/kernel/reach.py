@@ -42,7 +42,9 @@ def reach(outline: Outline, kernel: Declaration) -> Reach:
     search = _Search(outline)
     for declaration in outline.declarations:
         is_same_template = kernel.head_has("template") and declaration.name == kernel.name
-        if declaration is kernel or (is_same_template and declaration.kind == CursorKind.FUNCTION_TEMPLATE):
+        if _is_same_function(declaration, kernel) or (
+            is_same_template and declaration.kind == CursorKind.FUNCTION_TEMPLATE
+        ):
             search.take(declaration)
     search.read(outline.unit.root, outline.unit.probe_span)
     search.finish()
@@ -137,6 +139,11 @@ class _Search:
                 cursors += cursor.get_children()
                 if cursor.kind.is_reference() or cursor.kind == CursorKind.DECL_REF_EXPR:
                     self._note([(cursor.referenced or cursor).spelling])
+
+
+def _is_same_function(one: Declaration, kernel: Declaration) -> bool:
+    is_prototype = one.is_kernel and not one.body and not one.file.errors_in(one.span)
+    return one is kernel or (is_prototype and one.cursor.canonical == kernel.cursor.canonical)
 
 
 def _words(texts: Iterable[str]) -> list[str]:

@@ -133,7 +133,7 @@ def _kernel(found: Found, name: str, options: LaunchOptions) -> Kernel:
         device_code=cut_device_code(found.outline, found.reach, declaration.file, without_parameters(name)),
         constants=constants_of(found.outline),
         libraries=unit.libraries,
-        missing_header_hint=_undeclared_hint(unit) or _FRAGMENT_HINT,
+        missing_header_hint=_host_hint(errors) or _undeclared_hint(unit) or _FRAGMENT_HINT,
         parse_error=str(errors[0]) if errors else None,
     )
 
@@ -169,12 +169,20 @@ def _unreadable_signature(found: Found, name: str) -> InputError:
 
 def _no_kernel(unit: Unit) -> InputError:
     """A kernel may have been lost to an error just before it."""
-    for token in unit.root.lexed.code:
-        if token.text == "__global__" and (errors := unit.root.errors_in((token.start, token.end))):
+    code = unit.root.lexed.code
+    for index in (index for index, token in enumerate(code) if token.text == "__global__"):
+        body = next((token for token in code[index:] if token.text in ("{", ";")), code[-1])
+        if errors := unit.root.errors_in((code[max(index - 1, 0)].start, body.end)):
             error = _as_error(unit, errors[0])
             return InputError(f"no kernel could be read: {error.message}", error.location)
     message = "there is no __global__ function with a body in this file"
     return InputError(message + _undeclared_hint(unit), Location(str(unit.root.source.path)))
+
+
+def _host_hint(errors: list[InputError]) -> str:
+    """NVRTC never sees host code, so to it such a name is simply unknown."""
+    is_host = any("__host__" in error.message for error in errors)
+    return " (it belongs to the host; device code needs it __device__ or constexpr)" if is_host else ""
 
 
 def _undeclared_hint(unit: Unit) -> str:

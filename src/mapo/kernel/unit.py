@@ -13,7 +13,7 @@ from pathlib import Path
 from clang import cindex
 from clang.cindex import Cursor, CursorKind
 
-from mapo.errors import Location
+from mapo.errors import InputError, Location
 from mapo.kernel.options import LaunchOptions
 from mapo.kernel.parsing import SYSTEM_HEADER, parse
 from mapo.kernel.source_file import SourceFile, Span
@@ -30,6 +30,11 @@ class UnitFile:
     includes: dict[int, UnitFile] = field(default_factory=dict)  # by the offset of the included name
     macro_uses: dict[int, int] = field(default_factory=dict)  # start to end
     errors: list[tuple[int, cindex.Diagnostic]] = field(default_factory=list)
+
+    def location_at(self, offset: int) -> Location:
+        return Location(
+            str(self.source.path), self.source.line_at(self.lexed.characters((offset, offset))[0])
+        )
 
     def errors_in(self, span: Span) -> list[cindex.Diagnostic]:
         return [error for offset, error in self.errors if span[0] <= offset < span[1]]
@@ -108,6 +113,7 @@ class Unit:
                 source = SourceFile.read(Path(os.path.relpath(real_path) if self._is_relative else real_path))
                 content = source.encode()
             self._files[real_path] = UnitFile(source, lex(self.tree, file, content))
+            _refuse_hidden_splices(self._files[real_path])
         return self._files[real_path]
 
     def _read_includes(self) -> None:
@@ -136,6 +142,19 @@ def parse_unit(
     unit = Unit(source, options, libraries, instance)
     erased = {macro for file in unit.files for macro in _stray_macros(file)}
     return Unit(source, options, libraries, instance, sorted(erased)) if erased else unit
+
+
+def _refuse_hidden_splices(file: UnitFile) -> None:
+    """In GBK, Big5 and Shift JIS, a character's second byte may be that of a backslash."""
+    for comment in file.lexed.comments:
+        first, *rest = comment.text.splitlines()
+        ends_in_half = first.startswith("//") and first.endswith("\\") and "\udc80" <= first[-2] <= "\udcff"
+        if ends_in_half and rest and rest[0].strip() and not rest[0].lstrip().startswith("//"):
+            raise InputError(
+                "this comment's last character ends in the byte of a backslash, so some compilers take the"
+                " next line as part of it; put a full stop after it, or save the file as UTF-8",
+                file.location_at(comment.start),
+            )
 
 
 def _stray_macros(file: UnitFile) -> Iterator[str]:

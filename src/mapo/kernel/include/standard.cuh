@@ -1,11 +1,27 @@
-// The parts of the C++ library that device code can use, from libcu++.
+// The parts of the C++ library that device code can use, from libcu++. They are named one by one:
+// after `using namespace std`, libcu++'s math functions would clash with CUDA's own.
 #include <cuda/std/array>
-#include <cuda/std/cmath>
 #include <cuda/std/limits>
 #include <cuda/std/tuple>
 #include <cuda/std/type_traits>
 #include <cuda/std/utility>
 
 namespace std {
-using namespace ::cuda::std;
+namespace __cu = ::cuda::std;
+using __cu::array, __cu::pair, __cu::tuple, __cu::get, __cu::make_pair, __cu::make_tuple, __cu::tie;
+using __cu::numeric_limits, __cu::swap, __cu::declval, __cu::nullptr_t;
+using __cu::integer_sequence, __cu::index_sequence, __cu::make_integer_sequence, __cu::make_index_sequence;
+using __cu::integral_constant, __cu::bool_constant, __cu::true_type, __cu::false_type, __cu::void_t;
+
+#define MAPO_TEST(name) using __cu::is_##name, __cu::is_##name##_v;
+MAPO_TEST(arithmetic) MAPO_TEST(base_of) MAPO_TEST(const) MAPO_TEST(convertible) MAPO_TEST(enum)
+MAPO_TEST(floating_point) MAPO_TEST(integral) MAPO_TEST(pointer) MAPO_TEST(same) MAPO_TEST(signed)
+MAPO_TEST(trivially_copyable) MAPO_TEST(unsigned) MAPO_TEST(void)
+#undef MAPO_TEST
+
+#define MAPO_TYPE(name) using __cu::name, __cu::name##_t;
+MAPO_TYPE(common_type) MAPO_TYPE(conditional) MAPO_TYPE(decay) MAPO_TYPE(enable_if) MAPO_TYPE(make_signed)
+MAPO_TYPE(make_unsigned) MAPO_TYPE(remove_const) MAPO_TYPE(remove_cv) MAPO_TYPE(remove_pointer)
+MAPO_TYPE(remove_reference) MAPO_TYPE(underlying_type)
+#undef MAPO_TYPE
 }

@@ -116,6 +116,7 @@ using ::intptr_t, ::uintptr_t;
 using ::abs, ::fabs, ::floor, ::ceil, ::round, ::trunc, ::fmod, ::fmin, ::fmax, ::fma, ::copysign;
 using ::sqrt, ::cbrt, ::pow, ::hypot, ::exp, ::exp2, ::expm1, ::log, ::log2, ::log10, ::log1p, ::erf;
 using ::sin, ::cos, ::tan, ::asin, ::acos, ::atan, ::atan2, ::sinh, ::cosh, ::tanh;
+using ::fabsf, ::floorf, ::ceilf, ::fminf, ::fmaxf, ::sqrtf, ::powf, ::expf, ::logf, ::sinf, ::cosf, ::tanhf;
 using ::isnan, ::isinf, ::isfinite, ::signbit;
 using ::printf, ::memcpy, ::memset;
 template <class T> __device__ constexpr const T& min(const T& __a, const T& __b) { return __b < __a ? __b : __a; }
