@@ -95,5 +95,5 @@ def _mismatch(baseline: Baseline, wrong: Suspects) -> Mismatch:
     else:
         description = f"{element} is {expected!s} in the original and {got!s} in the candidate"
     if len(wrong) > 1:
-        description += f" ({len(wrong):,} elements differ)"
+        description += f" (at least {len(wrong):,} elements differ)"
     return Mismatch(description, not is_finite.any())
