@@ -29,6 +29,7 @@ from mapo.verifier import Verdict, verify_sequence
 
 _COUNTED_LAUNCHES = 1_000_000
 _LARGE_SIZE = 64
+_HOPELESS_SIZE = 512
 _ALIAS_DEPTH = 4
 
 Improve = Callable[[Kernel, Request], Optimization]
@@ -99,17 +100,24 @@ def _verify(
     original: Kernel, plan: Parallelized, kernels: Mapping[Stage, Kernel], freedoms: Freedoms
 ) -> Verdict:
     """Where macros fix sizes that one thread cannot get through, both sides get smaller ones."""
-    setting = ""
-    try:
-        verdict = _verify_as_given(original, plan, kernels, {}, freedoms)
-    except UndecidedError:
-        if not (smaller := _smaller_macros(original, plan)):
-            raise
-        setting = " with " + " ".join(f"{name}={value}" for name, value in smaller.items())
-        shrunk = {stage: redefined(kernel, smaller) for stage, kernel in kernels.items()}
-        original = redefined(original, smaller)
-        verdict = _verify_as_given(original, plan, shrunk, _constants(original), freedoms)
-    return dataclasses.replace(verdict, reason=f"against the C run in order{setting}, {verdict.reason}")
+    macros = _large_macros(original, plan)
+    if max(macros.values(), default=0) <= _HOPELESS_SIZE:
+        try:
+            return _verify_as_given(original, plan, kernels, {}, freedoms)
+        except UndecidedError:
+            if not macros:
+                raise
+    # Sizes keep their order, since one may be the pitch for another.
+    ranks = sorted(set(macros.values()))
+    smaller = {name: min(size, _LARGE_SIZE + 3 + 4 * ranks.index(size)) for name, size in macros.items()}
+    shrunk = redefined(original, smaller)
+    if _large_macros(shrunk, plan) != smaller:
+        return _verify_as_given(original, plan, kernels, {}, freedoms)  # a header has the last word
+    constants = {name: value for name, value in LaunchNames(shrunk).items() if isinstance(value, int)}
+    kernels = {stage: redefined(kernel, smaller) for stage, kernel in kernels.items()}
+    verdict = _verify_as_given(shrunk, plan, kernels, constants, freedoms)
+    setting = " ".join(f"{name}={size}" for name, size in smaller.items())
+    return dataclasses.replace(verdict, reason=f"with {setting} and {verdict.reason}")
 
 
 def _verify_as_given(
@@ -124,26 +132,23 @@ def _verify_as_given(
         known = {**constants, **integers}
         if not all(integer_value(fact, known) for fact in plan.requirements):
             raise UndecidedError("the launcher refuses these sizes")
+        if not all(integer_value(fact, known) for fact in plan.within_rows):
+            raise UndecidedError("at these sizes, the C runs past the end of a row")
         for launch, values in launches(plan.schedule, known):
             stage = plan.stage_of(launch)
             yield kernels[stage], {loop.index.name: values[loop.index.name] for loop in stage.loops}
 
-    return verify_sequence(original, sequence, exact=freedoms.keep_order)
+    verdict = verify_sequence(original, sequence, exact=freedoms.keep_order)
+    return dataclasses.replace(verdict, reason=f"against the C run in order, {verdict.reason}")
 
 
-def _smaller_macros(original: Kernel, plan: Parallelized) -> dict[str, int]:
-    """Sizes keep their order, since one may be the pitch for another."""
-    texts, names = {**original.constants, **original.options.defines}, set(plan.sizes)
+def _large_macros(original: Kernel, plan: Parallelized) -> dict[str, int]:
+    """The plain numbers behind the function's sizes."""
+    texts, names = {**original.options.defines, **original.constants}, set(plan.sizes)
     for _ in range(_ALIAS_DEPTH):
         names |= {word for name in names for word in re.findall(r"\w+", texts.get(name, ""))}
     given = {name: texts.get(name, "").strip("() ") for name in sorted(names)}
-    large = {name: int(text) for name, text in given.items() if text.isdecimal() and int(text) >= _LARGE_SIZE}
-    ranks = sorted(set(large.values()))
-    return {name: min(value, _LARGE_SIZE + 3 + 4 * ranks.index(value)) for name, value in large.items()}
-
-
-def _constants(kernel: Kernel) -> dict[str, int]:
-    return {name: value for name, value in LaunchNames(kernel).items() if isinstance(value, int)}
+    return {name: int(text) for name, text in given.items() if text.isdecimal() and int(text) >= _LARGE_SIZE}
 
 
 def _together(name: str, weighted: list[tuple[int, Optimization]]) -> Optimization:

@@ -17,17 +17,25 @@ def rectangular(loop: Loop, outer: Sequence[Loop]) -> Loop | None:
 
     for (j = 0; j < i; ++j) ...     ->     for (j = 0; j < n - 1; ++j) if (j < i) ...
     """
-    start: Expression | None = loop.start
-    stop: Expression | None = loop.stop
-    for around in reversed(outer):
-        start = start and _extreme(start, around, is_largest=False)
-        stop = stop and _extreme(stop, around, is_largest=True)
+    start, stop = _over_all(loop.start, outer, is_largest=False), largest(loop.stop, outer)
     if start is None or stop is None or (start != loop.start and literal_value(loop.step) != 1):
         return None
     tests = [binary(">=", loop.index, loop.start)] if start != loop.start else []
     tests += [binary("<", loop.index, loop.stop)] if stop != loop.stop else []
     body = (If(all_of(tests), loop.body, line=loop.line),) if tests else loop.body
     return replace(loop, start=start, stop=stop, body=body)
+
+
+def largest(value: Expression, loops: Sequence[Loop]) -> Expression | None:
+    """A bound on the value in every iteration of the loops."""
+    return _over_all(value, loops, is_largest=True)
+
+
+def _over_all(value: Expression, loops: Sequence[Loop], *, is_largest: bool) -> Expression | None:
+    bound: Expression | None = value
+    for loop in reversed(loops):
+        bound = bound and _extreme(bound, loop, is_largest=is_largest)
+    return bound
 
 
 def _extreme(bound: Expression, loop: Loop, *, is_largest: bool) -> Expression | None:

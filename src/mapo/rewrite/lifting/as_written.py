@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 
 from clang.cindex import Cursor
 
-from mapo.rewrite.ir import Array, Block, Element, Expression, Name
+from mapo.rewrite.ir import Array, Block, Element, Expression, Name, Statement
 from mapo.rewrite.ir.build import integer
 from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.effects import Unit
-from mapo.rewrite.lifting.frame import Frame, Lifting, Pointer, Unknown
-from mapo.rewrite.lifting.locals import ascending, localized, shared_counter
+from mapo.rewrite.lifting.frame import Frame, Lifting, Unknown
+from mapo.rewrite.lifting.inductions import without_inductions
+from mapo.rewrite.lifting.locals import ascending, localized, shared_counter, without_stray_blank_lines
 from mapo.rewrite.lifting.opaque import with_indirect_effects
 from mapo.rewrite.lifting.refusals import InexpressibleError, PinnedVariableError
 from mapo.rewrite.lifting.statements import StatementLifter
@@ -33,29 +34,36 @@ class Body:
 
 def lift_body(unit: Unit, function: Function, aliases: Mapping[str, str]) -> Body:
     """Each variable that turns out to be needed as written costs another attempt."""
-    pinned: frozenset[Cursor] = frozenset()
+    pinned = walking = frozenset[Cursor]()
+    words = frozenset(function.words(function.root.start, function.root.end))
     for _ in range(ATTEMPT_LIMIT):
         try:
-            return _attempt(unit, function, aliases, pinned)
+            return _attempt(Lifting(unit, pinned, walking - pinned, words), function, aliases)
         except PinnedVariableError as needed:
-            if needed.declaration in pinned:
+            variable = needed.declaration
+            if variable in pinned:
                 raise InexpressibleError(f"the way in which `{needed}` is used") from None
-            pinned |= {needed.declaration}
+            if types.is_pointer(variable.type) and variable not in walking:
+                walking |= {variable}
+            else:
+                pinned |= {variable}
     raise InexpressibleError(f"pointers and counters that are tangled in over {ATTEMPT_LIMIT} places")
 
 
-def _attempt(unit: Unit, function: Function, aliases: Mapping[str, str], pinned: frozenset[Cursor]) -> Body:
-    lifting = Lifting(unit, pinned, frozenset(function.words(function.root.start, function.root.end)))
+def _attempt(lifting: Lifting, function: Function, aliases: Mapping[str, str]) -> Body:
     frame = Frame(lifting, function)
-    scalars = _bind_parameters(frame)
+    offsets: list[Statement] = []
+    with lifting.hoisting(offsets):
+        scalars = _bind_parameters(frame)
     for name, target in aliases.items():
         lifting.arrays[name] = replace(lifting.arrays[name], alias_of=target)
     lifter = StatementLifter(frame)
     shapes = {each.cursor.spelling: lifter.row_shape(each) for each in function.parameters}
-    statements = localized(with_indirect_effects(lifter.body()))
+    statements = localized(with_indirect_effects((*offsets, *lifter.body())))
     if counter := shared_counter(statements):
         raise PinnedVariableError(lifting.counters[counter])
-    statements = ascending(statements, lifting.new_name)
+    statements = without_inductions(ascending(statements, lifting.new_name))
+    statements = without_stray_blank_lines(statements)
     assumptions = tuple(dict.fromkeys(lifting.assumptions))
     row_shapes = {name: shape for name, shape in shapes.items() if shape != ()}
     return Body(
@@ -77,9 +85,8 @@ def _bind_parameters(frame: Frame) -> tuple[Name, ...]:
         if types.is_indirect(variable.type):
             frame.lifting.arrays[name] = Array(name, of)
             is_usable = is_usable and variable not in frame.lifting.pinned
-            frame.bindings[variable] = (
-                Pointer(Element(name, (integer(0),), of)) if is_usable else Unknown.TEXT
-            )
+            start = Element(name, (integer(0),), of)
+            frame.bindings[variable] = frame.pointer_to(variable, start, 0) if is_usable else Unknown.TEXT
         else:
             scalars.append(Name(name, of))
             frame.bindings[variable] = scalars[-1] if is_usable else Unknown.TEXT

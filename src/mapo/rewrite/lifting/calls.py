@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from abc import abstractmethod
 
@@ -18,7 +17,6 @@ from mapo.rewrite.ir import (
     Declare,
     Element,
     Expression,
-    Member,
     Name,
     Statement,
     Unary,
@@ -33,9 +31,9 @@ from mapo.rewrite.ir.traversal import (
 )
 from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.effects import is_arithmetic, is_library, is_trivial
-from mapo.rewrite.lifting.expressions import ExpressionLifter, result_type, unwrapped
-from mapo.rewrite.lifting.frame import Binding, Frame, Pointer
-from mapo.rewrite.lifting.refusals import InexpressibleError, PinnedVariableError
+from mapo.rewrite.lifting.expressions import ExpressionLifter, result_type
+from mapo.rewrite.lifting.frame import Binding, Frame, unwrapped
+from mapo.rewrite.lifting.refusals import InexpressibleError
 from mapo.rewrite.lifting.returns import without_returns
 from mapo.rewrite.lifting.tree import Node
 
@@ -146,10 +144,7 @@ class CallLifter(ExpressionLifter):
             last_word = "".join((frame.type_words(frame.function.root) or [])[-1:])
             of = types.ir_type(node.cursor.type, frame.type_arguments.get(last_word))
             result = Name(self.lifting.new_name(f"{node.cursor.spelling}_result"), of)
-        try:
-            body = without_returns(self.inlined_body(frame, result))
-        except PinnedVariableError as pinned:
-            raise InexpressibleError(f"a helper that moves its pointer `{pinned}`") from None
+        body = without_returns(self.inlined_body(frame, result))
         self.lifting.respelled = respelled + in_arguments
         return _with_result((*before, *body), result, frame.call_line)
 
@@ -174,6 +169,8 @@ class CallLifter(ExpressionLifter):
 
     def _passed(self, frame: Frame, parameter: Node, argument: Node) -> Binding:
         declared, name = parameter.cursor.type, parameter.cursor.spelling or "unused"
+        if parameter.cursor in self.lifting.pinned:
+            raise InexpressibleError(f"a helper that moves its pointer `{name}`")
         is_pointer = types.is_pointer(declared) or types.is_array(declared)
         given = self.pointee(argument) if is_pointer else self.value(argument)
         words = [word for word in frame.type_words(parameter) or () if word.isidentifier()]
@@ -182,27 +179,15 @@ class CallLifter(ExpressionLifter):
             spelled = [word for word in words if word not in ("const", "__restrict__")]
             frame.type_arguments.setdefault(spelled[0], given.type.spelling)
         if is_pointer:
-            return Pointer(self.held(given, name, frame.call_line))
+            return frame.pointer_to(parameter.cursor, given, frame.call_line)
         of = frame.written_type(types.innermost(declared), frame.type_words(parameter))
         if types.is_reference(declared) and isinstance(root(given), Name | Element) and given.type == of:
-            return self.held(given, name, frame.call_line)
+            return frame.held(given, name, frame.call_line)
         if parameter.cursor not in frame.written and _is_repeatable(frame, given):
             return converted(given, of)
         copy = Name(frame.name_for(parameter.cursor), of)
         self.lifting.hoist(Declare(copy.name, of, given, line=frame.call_line))
         return copy
-
-    def held(self, place: Expression, name: str, line: int) -> Expression:
-        """The same place, whatever becomes of the variables in its subscripts."""
-        place = unwrapped(place)
-        if isinstance(place, Member):
-            return dataclasses.replace(place, base=self.held(place.base, name, line))
-        if isinstance(place, Element):
-            subscripts = tuple(self.frame.frozen(each, f"{name}_offset", line) for each in place.subscripts)
-            return dataclasses.replace(place, subscripts=subscripts)
-        if not isinstance(place, Name):
-            raise InexpressibleError("the address of a temporary")
-        return place
 
 
 def _is_repeatable(callee: Frame, argument: Expression) -> bool:

@@ -47,9 +47,19 @@ def is_operand(node: Node) -> bool:
 
 def named_constant(frame: Frame, node: Node) -> Constant | None:
     """A macro, an enumerator, a constexpr, a template argument or a `sizeof`, under its own name."""
-    name = _macro_name(frame, node) or _declared_name(frame, node)
-    if name is None:
-        return None
+    if node.macro and node.is_macro:
+        is_simple = node.macro.is_plain_name and _written(node).kind not in _INFIX and _is_closed(node)
+        return _constant(node, node.macro.cursor.spelling) if is_simple else None
+    return constant_within_macro(frame, node)
+
+
+def constant_within_macro(frame: Frame, node: Node) -> Constant | None:
+    """Like `named_constant`, but looks past a macro that expands to just this node."""
+    name = _inner_macro_name(node) or _declared_name(frame, node)
+    return _constant(node, name) if name else None
+
+
+def _constant(node: Node, name: str) -> Constant | None:
     written = _written(node)
     value = _BUILT_IN_VALUES[name] if name in _BUILT_IN_VALUES else constant_value(written.cursor)
     of = written.cursor.type.get_canonical()
@@ -58,18 +68,18 @@ def named_constant(frame: Frame, node: Node) -> Constant | None:
     return None if value is None else Constant(name, types.ir_type(of), value)
 
 
-def _macro_name(frame: Frame, node: Node) -> str | None:
-    use, written = node.macro, _written(node)
-    if use is None or not _is_closed(node):
+def _inner_macro_name(node: Node) -> str | None:
+    written = _written(node)
+    if node.macro is None or written.kind not in (
+        *LITERALS,
+        CursorKind.PAREN_EXPR,
+        CursorKind.UNARY_OPERATOR,
+    ):
         return None
-    if node.is_macro:
-        return use.cursor.spelling if use.is_plain_name and written.kind not in _INFIX else None
-    if written.kind not in (*LITERALS, CursorKind.PAREN_EXPR, CursorKind.UNARY_OPERATOR):
-        return None
-    names = use.names_starting_at(spelled_at(written.cursor.extent.start))
+    names = node.macro.names_starting_at(spelled_at(written.cursor.extent.start))
     if len(names) > 1:
         raise InexpressibleError(f"a macro in which {' and '.join(sorted(names))} cannot be told apart")
-    return names[0] if names else None
+    return names[0] if names and _is_closed(node) else None
 
 
 def _is_closed(node: Node) -> bool:

@@ -32,15 +32,19 @@ _UNPREDICTABLE = (
     CursorKind.GOTO_STMT,
     CursorKind.INDIRECT_GOTO_STMT,
 )
+_CASTS = (
+    CursorKind.CSTYLE_CAST_EXPR,
+    CursorKind.CXX_CONST_CAST_EXPR,
+    CursorKind.CXX_REINTERPRET_CAST_EXPR,
+    CursorKind.CXX_STATIC_CAST_EXPR,
+)
 _PASSES_ON_WRITES = (
     CursorKind.PAREN_EXPR,
     CursorKind.ARRAY_SUBSCRIPT_EXPR,
     CursorKind.MEMBER_REF_EXPR,
     CursorKind.UNEXPOSED_EXPR,
     CursorKind.CONDITIONAL_OPERATOR,
-    CursorKind.CSTYLE_CAST_EXPR,
-    CursorKind.CXX_REINTERPRET_CAST_EXPR,
-    CursorKind.CXX_STATIC_CAST_EXPR,
+    *_CASTS,
 )
 # CUDA's functions of numbers whose result depends on other threads, or that wait.
 _COOPERATIVE = re.compile(
@@ -65,7 +69,7 @@ class Effects:
 
 
 def is_global(variable: Cursor) -> bool:
-    return variable.kind == CursorKind.VAR_DECL and variable.semantic_parent.kind in _FILE_SCOPES
+    return variable.kind == CursorKind.VAR_DECL and variable.lexical_parent.kind in _FILE_SCOPES
 
 
 def has_attribute(variable: Cursor, attribute: CursorKind) -> bool:
@@ -161,6 +165,19 @@ class Unit:
         if kind == CursorKind.UNEXPOSED_EXPR and node.is_implicit:
             is_value = not types.is_indirect(cursor.type) and not types.is_record(cursor.type)
             may_write = may_write and not is_value and not types.is_constant(cursor.type)
+        elif (
+            kind in _CASTS
+            and may_write
+            and types.is_indirect(cursor.type)
+            and not types.is_constant(cursor.type)
+        ):
+            found.writes |= {
+                each for each in self.effects(node.children).reads if types.is_indirect(each.type)
+            }
+        elif (
+            kind in _PASSES_ON_WRITES and not types.is_pointer(cursor.type) and types.is_constant(cursor.type)
+        ):
+            may_write = False
         elif kind not in _PASSES_ON_WRITES and node.operator not in ("*", "+", "-"):
             may_write = True
         for child in node.children:

@@ -24,7 +24,7 @@ from mapo.rewrite.ir.build import binary, integer, literal_value
 from mapo.rewrite.ir.types import LONG, UNSIGNED
 from mapo.rewrite.lifting import constants, types
 from mapo.rewrite.lifting.effects import builtin_name
-from mapo.rewrite.lifting.frame import Frame, Pointer, Unknown
+from mapo.rewrite.lifting.frame import Frame, Pointer, Unknown, unwrapped
 from mapo.rewrite.lifting.refusals import InexpressibleError, PinnedVariableError
 from mapo.rewrite.lifting.tree import Node
 
@@ -50,7 +50,9 @@ class ExpressionLifter(ABC):
         if constant := constants.named_constant(self.frame, node):
             return constant
         if node.is_macro:
-            return self.spelled_as_written(node, lambda: self.place(node))
+            return self.spelled_as_written(
+                node, lambda: constants.constant_within_macro(self.frame, node) or self.place(node)
+            )
         return self.place(node)
 
     def spelled_as_written(self, node: Node, lift: Callable[[], Expression]) -> Expression:
@@ -207,10 +209,6 @@ def result_type(node: Node, *operands: Expression) -> Type:
     """An operand's spelling of the type, such as `T`, is worth more than the compiler's."""
     result = types.ir_type(node.cursor.type)
     return next((operand.type for operand in operands if operand.type == result), result)
-
-
-def unwrapped(expression: Expression) -> Expression:
-    return unwrapped(expression.expansion) if isinstance(expression, Macro) else expression
 
 
 def is_as_written(variable: Cursor, binding: Expression | Pointer) -> bool:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from itertools import count
 
 from clang import cindex
 from clang.cindex import Cursor, CursorKind
 
-from mapo.rewrite.ir import Array, Atomic, Declare, Element, Expression, Name, Statement, Type
+from mapo.rewrite.ir import Array, Atomic, Declare, Element, Expression, Macro, Member, Name, Statement, Type
 from mapo.rewrite.ir.traversal import names_in, subexpressions
+from mapo.rewrite.ir.types import LONG
 from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.effects import Unit, has_attribute, is_global, is_shared
-from mapo.rewrite.lifting.refusals import InexpressibleError
+from mapo.rewrite.lifting.refusals import InexpressibleError, PinnedVariableError
 from mapo.rewrite.lifting.tree import Function, Node
 
 _NOT_TYPE_WORDS = frozenset(
@@ -53,12 +54,19 @@ class Unknown(Enum):
 Binding = Expression | Pointer | Unknown
 
 
+def unwrapped(expression: Expression) -> Expression:
+    return unwrapped(expression.expansion) if isinstance(expression, Macro) else expression
+
+
 @dataclass
 class Lifting:
     """The state of one attempt at a kernel, shared with the helpers that are inlined into it."""
 
     unit: Unit
     pinned: frozenset[Cursor]  # variables that must stay as written
+    walking: frozenset[
+        Cursor
+    ]  # pointers that move in a loop or a branch, and get a variable for their offset
     spelled: frozenset[str]  # every word of the kernel's text
     visible: set[str] = field(default_factory=set)
     counters: dict[str, Cursor] = field(default_factory=dict)  # loop indices that are declared early
@@ -163,6 +171,32 @@ class Frame:
         name = declaration.cursor.location
         is_hidden = self.function.words(name.offset, name.offset + 1) != [declaration.cursor.spelling]
         return None if is_hidden else self.function.words(start or declaration.start, name.offset)
+
+    def pointer_to(self, variable: Cursor, target: Expression, line: int) -> Pointer:
+        """What a pointer stands for from its declaration on."""
+        target = self.held(target, variable.spelling, line)
+        if variable not in self.lifting.walking:
+            return Pointer(target)
+        if not isinstance(target, Element) or not target.subscripts:
+            raise PinnedVariableError(variable)
+        offset = Name(self.lifting.new_name(f"{variable.spelling}_offset"), LONG)
+        self.lifting.hoist(Declare(offset.name, LONG, target.subscripts[-1], line=line))
+        self.changing.add(offset.name)
+        return Pointer(replace(target, subscripts=(*target.subscripts[:-1], offset)))
+
+    def held(self, place: Expression, name: str, line: int) -> Expression:
+        """The same place, whatever becomes of the variables in its subscripts."""
+        place = unwrapped(place)
+        if isinstance(place, Member):
+            return replace(place, base=self.held(place.base, name, line))
+        if isinstance(place, Element):
+            return replace(
+                place,
+                subscripts=tuple(self.frozen(each, f"{name}_offset", line) for each in place.subscripts),
+            )
+        if not isinstance(place, Name):
+            raise InexpressibleError("the address of a temporary")
+        return place
 
     def is_stable(self, value: Expression) -> bool:
         """Whether it means the same, and costs no load, wherever it is repeated from here on."""

@@ -20,7 +20,7 @@ from mapo.rewrite.ir import (
     Statement,
 )
 from mapo.rewrite.ir.accesses import scoped_statements
-from mapo.rewrite.ir.build import add, all_of, binary, conjuncts, multiply, negation, subtract
+from mapo.rewrite.ir.build import add, all_of, binary, conjuncts, converted, multiply, negation, subtract
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.traversal import has_atomic, names_in, operands, root
 from mapo.rewrite.ir.types import common_type
@@ -108,14 +108,16 @@ def _limits(test: Expression, index: Name, start: Polynomial) -> Iterator[tuple[
     if not compared.is_integer or index.name in names_in(other):
         return
     may_wrap = compared.kind == "unsigned" or side.type.kind == "unsigned"
-    if may_wrap and (start.literal is None or start.literal < 0):
+    # Below zero, an unsigned comparison wraps around and a division rounds the other way.
+    is_plain = not may_wrap and Polynomial.of(side).stride(index.name) == Polynomial.of(1)
+    if not is_plain and (start.literal is None or start.literal < 0):
         return
     if operator in ("<", "<=", "=="):
         yield from _upper_limits(
             side, other if operator == "<" else add(other, 1), index, may_wrap, operator != "=="
         )
-    shift = Polynomial.of(side) - Polynomial.of(index)
-    if operator in (">", ">=") and shift.literal is not None and not (may_wrap and shift):
+    shift, is_negative = Polynomial.of(side) - Polynomial.of(index), (Polynomial.of(other).value() or 0) < 0
+    if operator in (">", ">=") and shift.literal is not None and not (may_wrap and (shift or is_negative)):
         yield False, subtract(other, shift.literal - (operator == ">")), True
 
 
@@ -128,7 +130,7 @@ def _upper_limits(
     ):
         side = side.expansion if isinstance(side, Macro) else side.operand
     if isinstance(side, Binary) and side.operator == "/" and Polynomial.of(side.left) == Polynomial.of(index):
-        yield True, multiply(stop, side.right), is_exact
+        yield True, multiply(converted(stop, common_type(stop.type, side.type)), side.right), is_exact
         return
     number = Polynomial.of(side)
     stride = number.stride(index.name)

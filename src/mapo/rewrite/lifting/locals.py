@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
-from mapo.rewrite.ir import Assign, Block, Declare, If, Loop, Name, Opaque, Statement
+from mapo.rewrite.ir import Assign, Block, Comment, Declare, If, Loop, Name, Opaque, Statement
 from mapo.rewrite.ir.build import integer, literal_value, subtract
 from mapo.rewrite.ir.traversal import (
     blocks,
@@ -25,6 +25,8 @@ from mapo.rewrite.ir.traversal import (
     rewrite_statements,
     with_blocks,
 )
+
+BLANK_LINE = Comment("")
 
 
 def localized(block: Block) -> Block:
@@ -76,6 +78,15 @@ def without_leftovers(body: Block, suspects: set[str]) -> Block:
 
     rest = rewrite_statements(body, dropped)
     return body if rest == body else without_leftovers(rest, suspects)
+
+
+def without_stray_blank_lines(block: Block) -> Block:
+    """Those that are left at the ends of a block, or in a row, once declarations have moved."""
+    kept: list[Statement] = []
+    for statement in block:
+        if statement != BLANK_LINE or kept[-1:] not in ([], [BLANK_LINE]):
+            kept.append(with_blocks(statement, without_stray_blank_lines))
+    return tuple(kept[:-1] if kept[-1:] == [BLANK_LINE] else kept)
 
 
 def _placed(declaration: Declare, scope: Block) -> Block:

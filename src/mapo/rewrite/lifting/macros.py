@@ -97,6 +97,7 @@ class Use:
     def hides_a_constant_at(self, place: Place) -> bool:
         """Whether a literal is part of a named value, which expanding would freeze."""
         expanded = self.mentioned + ([self.definition] if self.definition and not self.is_whole else [])
+        expanded += filter(None, map(self._operand, self.mentioned))
         return any(each.parameters is None and place in each.places for each in expanded)
 
     @property

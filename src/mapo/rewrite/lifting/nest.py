@@ -31,7 +31,7 @@ from mapo.rewrite.lifting.axes import MOST_AXES, Axis, in_terms_of, partitions
 from mapo.rewrite.lifting.flattened import unflattened
 from mapo.rewrite.lifting.geometry import DIGITS, Geometry
 from mapo.rewrite.lifting.guards import Bound, bounds, without_guards
-from mapo.rewrite.lifting.locals import without_leftovers
+from mapo.rewrite.lifting.locals import without_leftovers, without_stray_blank_lines
 from mapo.rewrite.lifting.refusals import InexpressibleError, LiftError
 from mapo.rewrite.lifting.returns import without_returns
 
@@ -93,7 +93,7 @@ def _nest(program: Program, axes: tuple[Axis, ...], geometry: Geometry) -> Progr
     body = without_leftovers(body, names_used(program.body))
     for loop in loops:
         body = (replace(loop, body=body),)
-    nest = replace(program, body=opening + body)
+    nest = replace(program, body=without_stray_blank_lines(opening + body))
     if any(axis.is_strided for axis in axes):
         nest = _with_independent_iterations(
             nest, {axis.index for axis in axes if not axis.is_strided}, geometry

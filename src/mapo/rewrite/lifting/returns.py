@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from mapo.rewrite.ir import Block, Comment, If, Jump, Statement
 from mapo.rewrite.ir.build import negation
-from mapo.rewrite.ir.traversal import names_declared, statements
+from mapo.rewrite.ir.traversal import names_declared, statements, visible_after
 from mapo.rewrite.lifting.refusals import InexpressibleError
 
 
@@ -32,7 +32,7 @@ def _branch(branch: If, rest: Block, keyword: str) -> If:
     staying = [side for side in sides if not _always_leaves(side, keyword)]
     has_code = any(not isinstance(statement, Comment) for statement in rest)
     if has_code and (
-        len(staying) == 2 or any(names_declared(side) & names_declared(rest) for side in staying)
+        len(staying) == 2 or any(visible_after(side) & names_declared(rest) for side in staying)
     ):
         raise InexpressibleError(f"a `{keyword}` deep inside the branch on line {branch.line}")
     then, otherwise = (

@@ -22,8 +22,7 @@ from mapo.rewrite.ir.traversal import has_atomic, root
 from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.calls import CallLifter
 from mapo.rewrite.lifting.effects import is_arithmetic, is_library, is_shared, is_trivial
-from mapo.rewrite.lifting.expressions import unwrapped
-from mapo.rewrite.lifting.frame import Pointer, Unknown
+from mapo.rewrite.lifting.frame import Pointer, Unknown, unwrapped
 from mapo.rewrite.lifting.libclang import has_initializer
 from mapo.rewrite.lifting.refusals import InexpressibleError, PinnedVariableError
 from mapo.rewrite.lifting.tree import Node
@@ -92,21 +91,18 @@ class SimpleStatementLifter(CallLifter):
             return tuple(self.value(extent) for extent in reversed(node.operands[:rank]))
 
     def _fold(self, node: Node, initializer: Node | None) -> None:
-        variable = node.cursor
+        frame, variable, line = self.frame, node.cursor, self.frame.line(node)
         if variable in self.lifting.pinned or is_shared(variable):
             raise InexpressibleError(f"the pointer `{variable.spelling}`")
         if initializer is None:
-            self.frame.bindings[variable] = Unknown.LOST
+            frame.bindings[variable] = Unknown.LOST
         elif types.is_pointer(variable.type):
-            self._point(variable, self.pointee(initializer), node)
+            frame.bindings[variable] = frame.pointer_to(variable, self.pointee(initializer), line)
         else:
             place = self.value(initializer)
             if place.type != types.ir_type(types.innermost(variable.type)):
                 raise InexpressibleError("a reference to a converted value")
-            self.frame.bindings[variable] = self.held(place, variable.spelling, self.frame.line(node))
-
-    def _point(self, variable: Cursor, target: Expression, at: Node) -> None:
-        self.frame.bindings[variable] = Pointer(self.held(target, variable.spelling, self.frame.line(at)))
+            frame.bindings[variable] = frame.held(place, variable.spelling, line)
 
     def expression_statement(self, node: Node) -> Block:
         node, lifted = node.bare, list[Statement]()
@@ -144,14 +140,20 @@ class SimpleStatementLifter(CallLifter):
         variable = left.variable
         if variable is None or self.frame.bindings.get(variable, Unknown.TEXT) is Unknown.TEXT:
             raise InexpressibleError("an assignment to a pointer")
-        if variable in self.lifting.pinned:
-            raise PinnedVariableError(variable)
-        if operator:
-            target = self.moved(self.pointee(left), operator, self.value(right) if right else integer(1))
-        else:
-            assert right is not None
+        if right is not None and not operator:
             target = self.pointee(right)
-        self._point(variable, target, node)
+        else:
+            target = self.moved(self.pointee(left), operator, self.value(right) if right else integer(1))
+        line = self.frame.line(node)
+        if variable not in self.lifting.walking:
+            self.frame.bindings[variable] = self.frame.pointer_to(variable, target, line)
+            return
+        match self.frame.bindings[variable], target:
+            case Pointer(Element(array, (*rows, offset))), Element(other, (*same_rows, moved)):
+                if (array, rows) == (other, same_rows):
+                    self.lifting.hoist(Assign(offset, moved, line=line))
+                    return
+        raise PinnedVariableError(variable)
 
     def _call_statement(self, node: Node, callee: Cursor) -> None:
         name, arguments, line = callee.spelling, self.arguments(node), self.frame.line(node)

@@ -27,6 +27,7 @@ from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.traversal import has_atomic, names_in, names_used, names_written, subexpressions
 from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.frame import Frame, Unknown
+from mapo.rewrite.lifting.locals import BLANK_LINE
 from mapo.rewrite.lifting.loop_headers import LoopHeader, loop_header
 from mapo.rewrite.lifting.opaque import INDIRECT, opaque
 from mapo.rewrite.lifting.refusals import InexpressibleError
@@ -74,7 +75,7 @@ class StatementLifter(SimpleStatementLifter):
         for position, group in enumerate(groups):
             limit = groups[position + 1][0].start if groups[position + 1 :] else node.end
             end = self._with_semicolon(group[-1].end, limit if is_braced else self.function.body.end)
-            lifted += self._comments(after, group[0].start)
+            lifted += self._comments_and_blank_lines(after, group[0].start)
             after = self._end_of_line(end, limit if is_braced else self.function.body.end)
             lifted += self._comments(end, after)
             lifted += self._group(
@@ -95,6 +96,15 @@ class StatementLifter(SimpleStatementLifter):
     def _comments(self, start: int, end: int) -> list[Comment]:
         found = self.function.comments(start, end) if self._has_own_text else ()
         return [Comment(token.text, line=token.line) for token in found]
+
+    def _comments_and_blank_lines(self, start: int, end: int) -> Iterator[Comment]:
+        for token in [*self.function.comments(start, end), None] if self._has_own_text else ():
+            gap = self.function.text(start, token.start if token else end)
+            if any(not line.strip() for line in gap.split("\n")[1:-1]):
+                yield BLANK_LINE
+            if token:
+                yield Comment(token.text, line=token.line)
+                start = token.end
 
     def _group(self, nodes: list[Node], end: int, *, is_in_macro: bool) -> Block:
         frame, lifting = self.frame, self.lifting
@@ -154,7 +164,7 @@ class StatementLifter(SimpleStatementLifter):
     def _scope(self, *nodes: Node, repeats: bool = False) -> Iterator[None]:
         """Names end with the scope, and so does what is known of a pointer that moves in it."""
         frame = self.frame
-        moved = self.lifting.unit.effects(nodes).moves
+        moved = self.lifting.unit.effects(nodes).moves - self.lifting.walking
         lost = {
             each: Unknown.LOST for each in moved if frame.bindings.get(each, Unknown.TEXT) is not Unknown.TEXT
         }

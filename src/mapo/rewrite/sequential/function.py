@@ -11,7 +11,9 @@ from mapo.kernel import Kernel, resolve_launch
 from mapo.kernel.outline import outline
 from mapo.kernel.unit import parse_unit
 from mapo.rewrite.ir import Block, Cast, Element, Expression, Opaque, Program
-from mapo.rewrite.ir.build import add, multiply
+from mapo.rewrite.ir.accesses import accesses
+from mapo.rewrite.ir.build import add, binary, multiply
+from mapo.rewrite.ir.ranges import largest
 from mapo.rewrite.ir.traversal import names_written, rewrite, rewrite_block, statements
 from mapo.rewrite.ir.types import LONG
 from mapo.rewrite.ir.values import integer_value
@@ -88,6 +90,17 @@ def flattened(block: Block, function: LiftedFunction, *, is_wide: bool) -> Block
         return Element(part.array, (offset,), part.type)
 
     return rewrite_block(block, rule)
+
+
+def rows_hold(function: LiftedFunction, values: Mapping[str, int]) -> tuple[Expression, ...]:
+    """Conditions on the parameters, true of `values`, under which subscripts stay within their rows."""
+    found = []
+    for access in accesses(function.program.body):
+        scope, shape = access.scope, function.row_shapes.get(access.array, ())
+        for subscript, extent in zip(access.element.subscripts[1:], shape, strict=False):
+            if top := largest(scope.resolve(subscript), scope.loops):
+                found.append(binary(">", extent, top))
+    return tuple(fact for fact in dict.fromkeys(found) if integer_value(fact, values))
 
 
 def needs_wide_indices(function: LiftedFunction, values: Mapping[str, int]) -> bool:

@@ -24,7 +24,7 @@ from mapo.rewrite.ir.traversal import (
 )
 from mapo.rewrite.lifting import LiftError
 from mapo.rewrite.lifting.geometry import integer_arguments
-from mapo.rewrite.lifting.locals import without_leftovers
+from mapo.rewrite.lifting.locals import without_leftovers, without_stray_blank_lines
 from mapo.rewrite.primitives.nest import NO_OVERLAP, code
 from mapo.rewrite.results import Freedoms
 from mapo.rewrite.sequential.function import (
@@ -33,6 +33,7 @@ from mapo.rewrite.sequential.function import (
     flattened,
     lift_function,
     needs_wide_indices,
+    rows_hold,
 )
 from mapo.rewrite.sequential.nests import Nest, Place, find_nest, finely_distributed
 from mapo.rewrite.sequential.reductions import summed_in_place, with_atomic_sums
@@ -81,7 +82,14 @@ def parallelize(kernel: Kernel, freedoms: Freedoms) -> Parallelized:
     )
     notes = (*_notes(schedule, program.path), *function.notes)
     return Parallelized(
-        schedule, stages, program.header.indent, facts, _sizes(function), tuple(assumptions), notes
+        schedule,
+        stages,
+        program.header.indent,
+        facts,
+        rows_hold(function, values),
+        _sizes(function),
+        tuple(assumptions),
+        notes,
     )
 
 
@@ -233,4 +241,4 @@ def _resolved(loop: Loop, context: Context) -> Loop:
 
 
 def _without_unused(body: Block) -> Block:
-    return without_leftovers(body, names_declared(body))
+    return without_stray_blank_lines(without_leftovers(body, names_declared(body)))

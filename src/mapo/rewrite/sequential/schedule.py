@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from mapo.rewrite.ir import Block, Expression, Loop
 from mapo.rewrite.ir.values import integer_value
 
+BLOCKS = {0: (1,), 1: (256,), 2: (32, 8), 3: (32, 4, 2)}  # of a plain kernel, by its number of axes
+
 
 @dataclass(frozen=True, eq=False)
 class Launch:
@@ -46,6 +48,7 @@ class Parallelized:
     stages: tuple[Stage, ...]
     indent: str
     requirements: tuple[Expression, ...]  # on the parameters; the launcher checks them
+    within_rows: tuple[Expression, ...]  # on the parameters too; without them the C itself is undefined
     sizes: frozenset[str]  # the named constants in loop bounds and array shapes
     assumptions: tuple[str, ...]
     notes: tuple[str, ...]

@@ -15,9 +15,7 @@ from mapo.rewrite.ir.printing import WIDTH, format_block, format_expression
 from mapo.rewrite.ir.renaming import free_name
 from mapo.rewrite.lifting import LiftError
 from mapo.rewrite.output.host_arithmetic import as_host_code
-from mapo.rewrite.sequential.schedule import Parallelized, Repeat, Schedule, Stage
-
-_BLOCKS = {0: (1,), 1: (256,), 2: (32, 8), 3: (32, 4, 2)}  # by the number of axes
+from mapo.rewrite.sequential.schedule import BLOCKS, Parallelized, Repeat, Schedule, Stage
 
 
 def kernels_file(
@@ -41,7 +39,7 @@ def kernels_file(
 
 
 def stage_options(original: Kernel, stage: Stage, indices: Mapping[str, int]) -> LaunchOptions:
-    axes, block = stage.launch.axes[::-1], _BLOCKS[len(stage.launch.axes)]
+    axes, block = stage.launch.axes[::-1], BLOCKS[len(stage.launch.axes)]
     known = {*original.constants, *original.options.defines}
     lengths = [option_text(subtract(axis.stop, axis.start), known) for axis in axes]
     if None in lengths:

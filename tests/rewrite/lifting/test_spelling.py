@@ -1,0 +1,132 @@
+"""The author's names, types, macros and comments survive, and opaque text says all that it may do."""
+
+import pytest
+from support.round_trip import assert_same_results, printed
+
+from mapo.kernel import LaunchOptions, read_kernel
+from mapo.rewrite.ir import Constant, Opaque
+from mapo.rewrite.ir.printing import format_block
+from mapo.rewrite.ir.traversal import expressions, statements
+from mapo.rewrite.lifting import lift
+
+SIZED_BY_MACROS = """\
+#ifndef N
+#define N 20
+#endif
+#define ROWS N
+#define PITCH (N + 3)
+#define AT(row, col) ((row) * PITCH + (col))
+#define PICK(constant, variable) constant
+#define BOUND PICK(ROWS, rows)
+#define REAL float
+enum { HALO = 1 };
+constexpr float GAIN = 0.5f;
+
+// mapo: --grid ceil(N/32),ROWS --block 32
+__global__ void __launch_bounds__(64, 2) smooth(const REAL* in, REAL* __restrict__ out) {
+  // One thread an élément.
+  int col = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y;
+  if (row < BOUND && col < N) {
+    REAL sum = 0;  /* of the row's next two */
+    #pragma unroll
+    for (int k = 0; k <= HALO; k++) sum += in[AT(row, col + k)];
+
+    out[AT(row, col)] = GAIN * sum;
+  }
+}
+"""
+NEST = """\
+// One thread an élément.
+for (int row = 0; row < BOUND; ++row) {
+    for (int col = 0; col < N; ++col) {
+        /* of the row's next two */
+        REAL sum = 0;
+        #pragma unroll
+        for (int k = 0; k <= HALO; ++k) sum += in[AT(row, col + k)];
+
+        out[AT(row, col)] = GAIN * sum;
+    }
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "saved", [SIZED_BY_MACROS, "\ufeff" + SIZED_BY_MACROS.replace("\n", "\r\n")], ids=["lf", "crlf"]
+)
+def test_the_nest_is_spelled_as_the_author_wrote_it(write, saved):
+    nest = lift(read_kernel(write(saved))).nest
+    assert format_block(nest.body) == NEST
+    header, (source, target) = nest.header, nest.arrays
+    assert header.text[slice(*header.bounds_span)] == "__launch_bounds__(64, 2)"
+    assert header.indent == "  "
+    assert header.text[source.restrict_at :].startswith("in,")
+    assert (source.type.spelling, target.restrict_at) == ("REAL", None)
+
+
+def test_expanded_macros_stay_right_when_their_values_change(write):
+    kernel = read_kernel(write(SIZED_BY_MACROS))
+    nest = lift(kernel).nest
+    named = {part.text for part in expressions(nest.body) if isinstance(part, Constant) and part.is_named}
+    assert named == {"ROWS", "N", "PITCH", "HALO", "GAIN"}
+    larger = kernel.with_options(LaunchOptions(defines={"N": "41"}))
+    assert_same_results(larger, printed(larger, nest))
+
+
+def opaque_statements(write, body, before=""):
+    text = f"""{before}
+    // mapo: --grid 1 --block 32 --arg n=8
+    __global__ void k(float* a, float* b, const float* c, int n) {{ int i = threadIdx.x; {body} }}"""
+    program = lift(read_kernel(write(text))).as_written
+    return [each for each in statements(program.body) if isinstance(each, Opaque)]
+
+
+@pytest.mark.parametrize(
+    ("body", "reads", "writes"),
+    [
+        ("do a[i] = b[i] + c[n]; while (a[i] < 0);", "a b c i n", "a"),
+        ("a[i++] = b[threadIdx.y];", "a b i threadIdx.y", "a i"),
+        ("float s; sincosf(c[i], &s, a + i);", "a c i s", "a s"),
+        ("float4 v = reinterpret_cast<const float4*>(b)[i];", "b i", ""),
+        ("reinterpret_cast<float2*>(a)[i].x = 1;", "a i", "a"),
+        ("const_cast<float*>(c + 1)[i++] = 1;", "c i", "c i"),
+        ("float* p = i ? a + 1 : b + 1; p[i] = 0;", "a b i p", "a b p"),
+        ("float t = 0; float* p = i ? &t : a + 1; *p = 1;", "a i p t", "a p t"),
+        ("auto set = [&](int at) { a[at] = c[at]; }; set(i);", "a c i set", "a"),
+    ],
+)
+def test_opaque_text_lists_what_it_reads_and_writes(write, body, reads, writes):
+    last = opaque_statements(write, body)[-1]
+    assert last.reads >= set(reads.split())
+    assert set(writes.split()) <= last.writes
+    assert not last.writes & ({"b", "c", "n"} - set(writes.split()))
+    assert not last.jumps
+    assert not last.synchronizes
+
+
+def test_what_a_helper_does_counts_where_it_is_called(write):
+    helper = """__device__ int calls;
+    __device__ void note(int x) { while (x--) calls += blockIdx.x; }"""
+    (call,) = opaque_statements(write, "note(n);", helper)
+    assert (call.reads, call.writes) == ({"n", "calls", "blockIdx.x"}, {"calls"})
+
+
+@pytest.mark.parametrize(
+    "body",
+    ['printf("%d", i);', "__threadfence();", "a[i] = __shfl_sync(~0u, b[i], 0);", "*(volatile float*)a = 1;"],
+)
+def test_text_that_involves_other_threads_says_so(write, body):
+    assert opaque_statements(write, body)[-1].synchronizes
+
+
+def test_only_jumps_out_of_the_text_count(write):
+    inner, outer = opaque_statements(write, "do { if (a[i]) break; } while (n); do { return; } while (n);")
+    assert (inner.jumps, outer.jumps) == (False, True)
+
+
+def test_code_past_the_depth_limit_is_kept_as_written(write):
+    text = (
+        f"// mapo: --grid 1 --block 1\n__global__ void k(float* a) {{ a[0] = {' + '.join(['a[1]'] * 400)}; }}"
+    )
+    lifted = lift(read_kernel(write(text)))
+    assert lifted.nest is None
+    assert "nested over 120 deep" in lifted.notes[0]
