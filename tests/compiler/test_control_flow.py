@@ -11,11 +11,11 @@ def flow_of(body):
 def test_the_arms_of_a_branch_meet_after_it():
     flow = flow_of("@p bra ELSE; nop; bra END; ELSE: nop; END: nop; ret;")
     assert [(block.start, block.stop) for block in flow.blocks] == [(0, 1), (1, 3), (3, 4), (4, 6)]
-    assert flow.reconvergence(0) == 4
+    assert flow.post_dominators == (3, 3, 3, None)
 
 
 def test_arms_that_return_separately_never_meet():
-    assert flow_of("@p bra OTHER; ret; OTHER: ret;").reconvergence(0) is None
+    assert flow_of("@p bra OTHER; ret; OTHER: ret;").post_dominators[0] is None
 
 
 def test_nested_loops_come_outer_first():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mapo.compiler import compile_kernel, disassemble, machine_shares, machine_widths, sass_counts
+from mapo.compiler import compile_kernel, machine_code, machine_shares, machine_widths, sass_counts
 from mapo.emulator import Device
 from mapo.kernel import read_kernel, resolve_launch
 
@@ -13,7 +13,8 @@ class Ran:
         text = f"""// mapo: --grid 1 --block 32 --arg n={n} --gpu {gpu}
         __global__ void k(float* a, float* out, int n) {{ int t = threadIdx.x; {body} }}"""
         kernel = read_kernel(write(text))
-        self.compiled, self.sass = compile_kernel(kernel), disassemble(kernel)
+        self.compiled = compile_kernel(kernel)
+        self.sass = machine_code(self.compiled)
         self.executed = Device(self.compiled, kernel, resolve_launch(kernel)).run().executed
         self.counts = sass_counts(self.compiled, self.sass, self.executed)
 

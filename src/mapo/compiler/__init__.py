@@ -1,10 +1,10 @@
 """From CUDA source to PTX and SASS, with no driver, toolkit or host compiler."""
 
 from mapo.compiler.diagnostics import CompileError
-from mapo.compiler.program import Assembled, Compiled, Program, assemble, compile_kernel, compile_program
+from mapo.compiler.program import Assembled, Compiled, Program, compile_kernel, compile_program
 from mapo.compiler.sass.accesses import machine_shares, machine_widths
 from mapo.compiler.sass.counts import sass_counts
-from mapo.compiler.sass.listing import Sass, SassInstruction, disassemble, machine_code
+from mapo.compiler.sass.listing import Sass, SassInstruction, machine_code
 
 __all__ = [
     "Assembled",
@@ -13,10 +13,8 @@ __all__ = [
     "Program",
     "Sass",
     "SassInstruction",
-    "assemble",
     "compile_kernel",
     "compile_program",
-    "disassemble",
     "machine_code",
     "machine_shares",
     "machine_widths",

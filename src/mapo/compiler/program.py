@@ -86,10 +86,6 @@ def compile_kernel(kernel: Kernel, arch: str | None = None) -> Compiled:
         raise
 
 
-def assemble(kernel: Kernel, arch: str | None = None) -> Assembled:
-    return compile_kernel(kernel, arch).assembled
-
-
 @functools.lru_cache(maxsize=32)
 def compile_program(program: Program) -> Compiled:
     """Compile device code that needs no cutting out: `compile_program(Program(text, "kernel_name"))`."""

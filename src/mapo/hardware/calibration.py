@@ -44,7 +44,7 @@ def _figures(values: Mapping[str, Any], device: DeviceFacts, base: Gpu) -> dict[
     l2_read, dram_read, launch_us = values["l2_read"], values["dram_read"], values["launch"]["median_us"]
 
     def bytes_per_us(read: Mapping[str, float]) -> float:
-        return read["bytes"] / (read["median_us"] - launch_us)
+        return read["bytes"] / (read["median_us"] - float(launch_us))
 
     figures = {
         "clock_mhz": l2_read["clock_mhz"],
@@ -67,4 +67,4 @@ def _l1_size(curve: Sequence[Sequence[float]], device: DeviceFacts, base: Gpu) -
     misses = [size for size, latency in curve if latency > _STILL_HITTING * curve[0][1]]
     fits = max(size for size, _ in curve if size < min(misses, default=math.inf))
     least: float = max(fits + min(base.l1.carveouts), device["shared_per_sm"])
-    return math.ceil(least / _L1_UNIT_BYTES) * _L1_UNIT_BYTES
+    return least + -least % _L1_UNIT_BYTES

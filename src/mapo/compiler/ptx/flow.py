@@ -48,11 +48,6 @@ class ControlFlow:
             yield current
             current = self.dominators[current]
 
-    def reconvergence(self, site: int) -> int | None:
-        """The first instruction that every path from the branch at `site` reaches."""
-        block = self.post_dominators[self.block_of[site]]
-        return None if block is None else self.blocks[block].start
-
 
 def control_flow(module: Module) -> ControlFlow:
     jumps = {

@@ -9,18 +9,13 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mapo.compiler import ptx
-from mapo.compiler.program import Compiled, compile_kernel
+from mapo.compiler.program import Compiled
 from mapo.compiler.ptx.flow import Jump, flow_from_jumps
 from mapo.disk_cache import cached
 from mapo.errors import UnsupportedError
 from mapo.kernel.wheels import fingerprint, wheel_path
-
-if TYPE_CHECKING:
-    from mapo.kernel import Kernel
 
 _NVDISASM = "bin/nvdisasm"
 _OPTIONS = ("--print-code", "--print-line-info-ptx", "--print-instruction-encoding")
@@ -69,10 +64,6 @@ class Sass:
     routines: Mapping[int, str]  # first instruction to name: a PTX function, or a helper that ptxas added
 
 
-def disassemble(kernel: Kernel, arch: str | None = None) -> Sass:
-    return machine_code(compile_kernel(kernel, arch))
-
-
 def machine_code(compiled: Compiled) -> Sass:
     sections = _sections(compiled.assembled.cubin)
     names = dict.fromkeys((compiled.entry, *compiled.module.functions))
@@ -87,10 +78,11 @@ def _sections(cubin: bytes) -> dict[str, str]:
 
 
 def _run_nvdisasm(cubin: bytes) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="mapo-") as folder:
-        path = Path(folder, "kernel.cubin")
-        path.write_bytes(cubin)
-        done = subprocess.run([wheel_path(_NVDISASM), *_OPTIONS, path], capture_output=True, check=False)
+    with tempfile.TemporaryFile() as file:  # it has no name, so a worker that is killed leaves nothing behind
+        file.write(cubin)
+        file.flush()
+        command = [str(wheel_path(_NVDISASM)), *_OPTIONS, "/proc/self/fd/0"]
+        done = subprocess.run(command, stdin=file, capture_output=True, check=False)
     if done.returncode:
         raise UnsupportedError(f"nvdisasm failed: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout
