@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mapo.errors import UnsupportedError
+
 BASE = 0x2000_0000_0000  # far from all that Linux maps by itself
 SIZE = 2**40
 CAPACITY = 16 * 2**30  # what the device says that it has; only the pages that are touched cost memory
@@ -31,7 +33,13 @@ class Arena:
     def __init__(self) -> None:
         self.descriptor = os.memfd_create("mapo-device-memory")
         os.ftruncate(self.descriptor, SIZE)
-        self._map = mmap.mmap(self.descriptor, SIZE)
+        try:
+            self._map = mmap.mmap(self.descriptor, SIZE)
+        except OSError as error:
+            os.close(self.descriptor)
+            raise UnsupportedError(
+                f"cannot reserve address space for the device: {error.strerror}"
+            ) from error
         self._map.madvise(mmap.MADV_DONTDUMP)
         self.blocks: list[Block] = []  # by address
         self.free_bytes = CAPACITY

@@ -52,7 +52,7 @@ def recover_shapes(kernel: Kernel) -> LaunchOptions:
         host = _HostCode(kernel, site)
         wanted = (options.grid or (), options.block or (), (options.shared or "0",))
         for position, (span, numbers) in enumerate(zip(site.configuration, wanted, strict=False)):
-            with contextlib.suppress(_UnknownError, InputError):
+            with contextlib.suppress(_UnknownError, InputError, SyntaxError):
                 texts = host.shape(span)
                 if _values(texts, names) == _values(numbers, names) and any(map(names_in, texts)):
                     recovered.setdefault(position, texts)

@@ -78,7 +78,10 @@ class LoadedKernel:
             start += parameter.size
         return values
 
-    def run(self, shape: Shape, arguments: list[bytes], textures: Mapping[int, Texture]) -> Outcome:
+    def run(
+        self, shape: Shape, arguments: list[bytes], textures: Mapping[int, Texture], names: Mapping[int, str]
+    ) -> Outcome:
+        """`names` are of allocations, by address, for messages."""
         symbols = decode(self._compiled).symbols
         laid_out = bytearray(symbols.parameter_bytes)
         for parameter, value in zip(self.function.parameters, arguments, strict=True):
@@ -87,7 +90,7 @@ class LoadedKernel:
         variables = self.home.variables
         taken = {variable.address for variable in variables.values()}
         allocations = [
-            Allocation(f"allocation at {block.address:#x}", block.address, block.data)
+            Allocation(names.get(block.address, f"({block.address:#x})"), block.address, block.data)
             for block in self.home.arena.blocks
             if block.address not in taken
         ]

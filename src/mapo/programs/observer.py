@@ -19,7 +19,7 @@ from mapo.programs.host_shapes import recover_shapes
 from mapo.programs.modules import LoadedKernel
 from mapo.programs.results import ProfiledLaunch
 from mapo.programs.service import Request
-from mapo.programs.snapshots import read_source, snapshot
+from mapo.programs.snapshots import pointer_values, read_source, snapshot
 
 _ALWAYS_CONSIDERED = 4  # a kernel's first launches; after them, only the 8th, the 16th and so on
 _UNKNOWN_TIME_US = 1.0
@@ -55,7 +55,7 @@ class Profiler:
         self.seen: Counter[str] = Counter()
         self._matched = 0
         self._selected: Counter[LoadedKernel] = Counter()
-        self._sources: dict[LoadedKernel, Kernel] = {}
+        self._sources: dict[LoadedKernel, Kernel | str] = {}
         self._studied: dict[LoadedKernel, list[_Studied]] = defaultdict(list)
 
     def refused(self, request: Request) -> None:
@@ -80,7 +80,10 @@ class Profiler:
         return outcome, analysis.time_us if analysis else _UNKNOWN_TIME_US
 
     def _run(self, request: Request) -> Outcome:
-        outcome = request.kernel.run(request.shape, request.arguments, request.textures)
+        source = self._source(request.kernel)
+        pointers = {} if isinstance(source, str) else pointer_values(source, request)
+        names = {address: name for name, address in pointers.items()}
+        outcome = request.kernel.run(request.shape, request.arguments, request.textures, names)
         for fault in outcome.errors:
             if fault.kind == "endless":
                 raise UndecidedError(fault.message, fault.location)
@@ -91,13 +94,20 @@ class Profiler:
         count, selection = self._selected[loaded], self._selection
         return selection.every or count <= _ALWAYS_CONSIDERED or count.bit_count() == 1
 
+    def _source(self, loaded: LoadedKernel) -> Kernel | str:
+        """Or the reason why it cannot be read."""
+        if loaded not in self._sources:
+            try:
+                self._sources[loaded] = read_source(loaded, self._options)
+            except MapoError as error:
+                self._sources[loaded] = str(error)
+        return self._sources[loaded]
+
     def _snapshot(self, request: Request) -> Kernel | str:
         """Or the reason why there is none."""
-        loaded = request.kernel
+        source = self._source(request.kernel)
         try:
-            if loaded not in self._sources:
-                self._sources[loaded] = read_source(loaded, self._options)
-            return snapshot(self._sources[loaded], request)
+            return source if isinstance(source, str) else snapshot(source, request)
         except MapoError as error:
             return str(error)
 

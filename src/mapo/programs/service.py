@@ -19,7 +19,7 @@ from mapo.kernel import Dim3
 from mapo.model.occupancy import occupancy
 from mapo.programs.arena import BASE, SIZE, Arena, Block
 from mapo.programs.building import DeviceImage
-from mapo.programs.channel import Message
+from mapo.programs.channel import Message, StopProgramError
 from mapo.programs.facts import device_facts
 from mapo.programs.modules import LoadedKernel, LoadedModule
 
@@ -65,6 +65,9 @@ class Service:
 
     def _on_unsupported(self, message: Message) -> Message:
         raise UnsupportedError(f"the program uses {message.payload.decode()}, which Mapo does not support")
+
+    def _on_stop(self, _: Message) -> Message:
+        raise StopProgramError
 
     def _on_module(self, message: Message) -> Message:
         if message.payload not in self._images:

@@ -21,6 +21,7 @@ from mapo.kernel import (
     read_kernel,
     scalar_fields,
 )
+from mapo.kernel.values import POINTER
 from mapo.programs.arena import Arena
 from mapo.programs.modules import LoadedKernel, LoadedModule
 from mapo.programs.service import Request
@@ -29,6 +30,14 @@ _ALIGNMENT = 256
 
 
 def read_source(loaded: LoadedKernel, options: LaunchOptions) -> Kernel:
+    kernel = _read_overload(loaded, options)
+    sizes = [8 if one.is_pointer else one.dtype.itemsize for one in kernel.parameters]
+    if sizes != [one.size for one in loaded.function.parameters]:
+        raise UnsupportedError("nvcc and libclang disagree on the parameters' sizes", kernel.location)
+    return kernel
+
+
+def _read_overload(loaded: LoadedKernel, options: LaunchOptions) -> Kernel:
     path = loaded.home.image.source
 
     def read(name: str) -> Kernel:
@@ -43,27 +52,30 @@ def read_source(loaded: LoadedKernel, options: LaunchOptions) -> Kernel:
         raise
 
 
+def pointer_values(kernel: Kernel, request: Request) -> dict[str, int]:
+    return {
+        name: int.from_bytes(value[offset : offset + 8], "little")
+        for parameter, value in zip(kernel.parameters, request.arguments, strict=True)
+        for name, dtype, offset in scalar_fields(
+            parameter.name, POINTER if parameter.is_pointer else parameter.dtype
+        )
+        if is_address(dtype)
+    }
+
+
 def snapshot(kernel: Kernel, request: Request) -> Kernel:
     """To be taken before the launch runs."""
-    sizes = [8 if one.is_pointer else one.dtype.itemsize for one in kernel.parameters]
-    if sizes != [len(value) for value in request.arguments]:
-        raise UnsupportedError("nvcc and libclang disagree on the parameters' sizes", kernel.location)
     if any(
         handle.to_bytes(8, "little") in value for handle in request.textures for value in request.arguments
     ):
         raise UnsupportedError("it reads a texture, which the model does not cover", kernel.location)
-    args: dict[str, Argument] = {}
-    addresses = {}
-    for parameter, value in zip(kernel.parameters, request.arguments, strict=True):
-        if not parameter.is_pointer:
-            args[parameter.name] = _scalar(np.frombuffer(value, parameter.dtype))
-        for name, _, offset in scalar_fields(
-            parameter.name, np.dtype("u8") if parameter.is_pointer else parameter.dtype
-        ):
-            if name in kernel.pointers:
-                addresses[name] = int.from_bytes(value[offset : offset + 8], "little")
+    args = {
+        parameter.name: _scalar(np.frombuffer(value, parameter.dtype))
+        for parameter, value in zip(kernel.parameters, request.arguments, strict=True)
+        if not parameter.is_pointer
+    }
     args.update(_variables(kernel, request.kernel.home))
-    args.update(_buffers(kernel, addresses, request.kernel.home.arena))
+    args.update(_buffers(kernel, pointer_values(kernel, request), request.kernel.home.arena))
     grid, block, shared_bytes = request.shape
     shapes = LaunchOptions(grid=_texts(grid), block=_texts(block), shared=str(shared_bytes), args=args)
     return kernel.with_options(shapes)

@@ -76,7 +76,7 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_b
 
 cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
                              cudaStream_t) {
-    if (fault) return wait_for_device();
+    if (fault) ask("stop");  // it ignores errors, and may be waiting for a result that will never come
     Reply signature = ask("signature", {number(stub)});
     if (!signature.values[0]) return fail(cudaErrorInvalidDeviceFunction);
     std::string packed;

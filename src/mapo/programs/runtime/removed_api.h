@@ -9,6 +9,14 @@
 #ifdef __CUDACC__
 #include "legacy_shuffles.cuh"
 
+// -DN=64 is how many programs take their size, and <cuda.h> has parameters of that name.
+#ifdef N
+#pragma push_macro("N")
+#undef N
+#include <cuda.h>
+#pragma pop_macro("N")
+#endif
+
 #if CUDART_VERSION >= 13000
 struct mapoDeviceProp : cudaDeviceProp {
     int clockRate, memoryClockRate, computeMode, deviceOverlap, kernelExecTimeoutEnabled;

@@ -1,0 +1,102 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mapo
+from mapo.errors import MapoError
+from mapo.programs.toolchain import Nvcc
+
+SOURCES = Path(__file__).with_name("sources")
+NO_ANALYSIS = {"kernel": "none"}
+
+try:
+    Nvcc.find()
+except MapoError as error:
+    pytest.skip(error.message, allow_module_level=True)
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    return Path(shutil.copy(SOURCES / "scale_rows.cu", tmp_path_factory.mktemp("program")))
+
+
+@pytest.fixture(scope="module")
+def profiled(program):
+    command = [sys.executable, "-c", "from mapo.cli.main import main; main()", "profile", program.name]
+    command += ["--json", "--capture", "captures", "--", "1024", "1000", "10"]
+    return subprocess.run(command, cwd=program.parent, capture_output=True, text=True, check=True)
+
+
+def test_the_runtimes_calls_behave_as_cudas(capfd):
+    profile = mapo.profile(SOURCES / "runtime_calls.cu", ["word"], kernel="sum")
+    assert (capfd.readouterr().out, profile.exit_status) == ("visit 6\npassed with word\n", 7)
+    assert "add<float> cannot launch with grid (1, 1, 1), block (2048, 1, 1)" in profile.notes[0]
+    (launch,) = profile.launches
+    assert launch.number == 2
+    assert "row.cells" in {access.array for access in launch.analysis.accesses}
+
+
+def test_json_lists_every_launch_and_the_programs_output_goes_to_standard_error(profiled):
+    document = json.loads(profiled.stdout)
+    assert (document["schema"], document["exit_status"]) == (1, 0)
+    assert "host code" in profiled.stderr
+    assert "right\n" in profiled.stderr
+    clear, *scales = document["launches"]
+    assert (clear["kernel"], clear["grid"], clear["block"]) == ("clear", [1, 1, 1], [32, 1, 1])
+    assert [(one["grid"], one["analysis_of"]) for one in scales] == [([32, 125, 1], 2)] * 10
+    sectors = scales[-1]["analysis"]["metrics"]["l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum"]
+    assert sectors == 1024 * 1000  # each lane has a row, and so a sector, of its own
+
+
+def test_a_capture_holds_the_data_from_before_the_launch_and_the_hosts_grid(program, profiled):
+    kernel = mapo.load(program.parent / "captures/scale-2.capture")
+    assert not kernel.options.args["out"].array.any()
+    assert np.array_equal(mapo.run(kernel).buffers["out"], np.arange(1024 * 1000) / 2)
+    assert [text.replace(" ", "") for text in kernel.options.grid] == ["(rows+32-1)//32", "(columns+8-1)//8"]
+
+
+def test_a_program_optimized_from_a_capture_passes_its_own_check_at_another_size(program, profiled, capfd):
+    output, recipe = program.with_name("fast.cu"), program.with_name("swap.recipe")
+    recipe.write_text("mapo recipe 1\ncudaize x=column:32 y=row:8\n")
+    kernel = mapo.load(program.parent / "captures/scale-2.capture")
+    assert mapo.optimize(kernel, output=output, recipe=recipe).changed
+    assert mapo.profile(output, ["37", "101"], **NO_ANALYSIS).exit_status == 0
+    assert capfd.readouterr().out == "right\n"
+
+
+def test_filters_and_stopping_early(program):
+    profile = mapo.profile(program, ["8", "8", "1000000000"], kernel="sc*", launch_skip=2, launch_count=1)
+    assert (profile.exit_status, [launch.number for launch in profile.launches]) == (None, [4])
+    assert profile.kernels[0].time_us == profile.launches[0].analysis.time_us > 0
+
+
+def test_a_fault_is_reported_to_the_user_and_to_the_program(program, capfd):
+    profile = mapo.profile(program, ["2", "2", "0"], **NO_ANALYSIS)
+    assert [(fault.kind, fault.line) for fault in profile.faults] == [("out-of-bounds", 12)]
+    assert "out[4]" in profile.faults[0].message
+    assert (profile.exit_status, capfd.readouterr().out) == (3, "cudaErrorIllegalAddress\n")
+
+
+def test_a_library_is_named_when_it_is_called(write):
+    header = "int cufftPlan1d(void); int cublasCreate_v2(void);\n"
+    source = write(
+        header + "int main(int n, char** w) { return n > 5 ? cufftPlan1d() : cublasCreate_v2(); }", "a.c"
+    )
+    with pytest.raises(mapo.UnsupportedError, match="cublasCreate, of cuBLAS"):
+        mapo.profile(source)
+
+
+def test_a_crash_has_a_shells_status(write):
+    assert (
+        mapo.profile(write("#include <signal.h>\nint main() { raise(SIGKILL); }", "a.c")).exit_status == 137
+    )
+
+
+def test_a_build_error_has_its_file_and_line(write):
+    with pytest.raises(mapo.InputError, match=r"kernel\.cu:2: .*gone"):
+        mapo.profile(write("int main() {\n return gone; }"))
