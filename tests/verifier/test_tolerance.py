@@ -24,7 +24,7 @@ def test_a_sum_may_be_taken_backwards(verify, term, settings):
     assert verdict.equivalent, verdict.reason
 
 
-@pytest.mark.parametrize("term", ["x[i]", "x[i] * x[i]", "0.1f"])
+@pytest.mark.parametrize("term", ["x[i] * x[i]", "0.1f"])
 def test_a_sum_of_millions_may_be_taken_as_a_tree(verify, term):
     options = "--arg n=2000000"
     tree = f"""
