@@ -5,7 +5,7 @@ import pytest
 
 from mapo.analysis import analyze_kernel
 from mapo.emulator import KernelFaultError
-from mapo.errors import InputError
+from mapo.errors import InputError, UnsupportedError
 from mapo.kernel import read_kernel
 
 LOAD_REQUESTS = "l1tex__t_requests_pipe_lsu_mem_global_op_ld.sum"
@@ -49,12 +49,20 @@ __global__ void pick(const float* a, const double* b, float* out) {
     assert json.loads(json.dumps(dataclasses.asdict(analysis)))["kernel"] == "pick"
 
 
-def test_one_instruction_that_reaches_two_arrays_counts_for_each(analyze):
-    analysis = analyze("""// mapo: --grid 3 --block 32
-__global__ void either(const float* a, const float* b, float* out) {
-    out[blockIdx.x * 32 + threadIdx.x] = (blockIdx.x == 1 ? a : b)[threadIdx.x];
-}""")
-    assert (counts(analysis)[3, "a", "load"], counts(analysis)[3, "b", "load"]) == ((1, 4, 4), (2, 8, 8))
+@pytest.mark.parametrize("blocks", [3, 100_000])
+def test_one_instruction_that_reaches_two_arrays_counts_for_each(analyze, blocks):
+    analysis = analyze(
+        f"""// mapo: --grid {blocks},2 --block 32
+__global__ void either(const float* a, const float* b, float* out) {{
+    out[blockIdx.x * 64 + blockIdx.y * 32 + threadIdx.x] = (blockIdx.y ? a : b)[threadIdx.x];
+}}""",
+        quick=True,
+    )
+    assert (
+        counts(analysis)[3, "a", "load"]
+        == counts(analysis)[3, "b", "load"]
+        == (blocks, 4 * blocks, 4 * blocks)
+    )
 
 
 def test_shared_loads_count_as_wide_as_sass_makes_them(analyze):
@@ -105,6 +113,37 @@ def test_both_cache_models_see_a_small_matmul_alike(analyze):
 def test_an_unknown_cache_model_is_refused(analyze):
     with pytest.raises(InputError, match="drda or hlrda"):
         analyze(MATMUL.format(n=8), cache_model="lru")
+
+
+def test_an_exact_run_that_would_take_hours_is_refused_at_the_kernel(analyze):
+    with pytest.raises(UnsupportedError, match=r"kernel.cu:2: --exact would run"):
+        analyze(
+            """// mapo: --grid 2147483647,65535 --block 32
+__global__ void fill(float* out) { out[threadIdx.x] = 1; }""",
+            exact=True,
+        )
+
+
+def test_blocks_that_wait_for_their_predecessors_are_run_in_order(analyze):
+    analysis = analyze(
+        """// mapo: --grid 40 --block 32 --arg turn=[1]:zeros
+__global__ void relay(int* turn, float* out) {
+    if (threadIdx.x == 0) {
+        while (atomicAdd(turn, 0) != blockIdx.x) {}
+        out[blockIdx.x] = 1;
+        atomicAdd(turn, 1);
+    }
+}""",
+        quick=True,
+    )
+    assert counts(analysis)[5, "out", "store"] == (40, 40, 40)
+
+
+def test_a_block_too_long_to_record_is_scaled_from_its_start(analyze, monkeypatch):
+    monkeypatch.setattr("mapo.analysis.sampling.EVENTS_A_BLOCK", 8 * 100)
+    analysis = analyze(MATMUL.format(n=256), quick=True)
+    assert analysis.metrics[LOAD_SECTORS] == 256**3 // 32 * 5
+    assert any("over 800 requests" in warning for warning in analysis.warnings)
 
 
 def test_a_fault_in_the_last_block_is_found_by_sampling(analyze):

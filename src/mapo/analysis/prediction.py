@@ -1,5 +1,7 @@
 """A prediction in two steps: record a launch once, then replay it on any GPU of that architecture."""
 
+import contextlib
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -17,7 +19,7 @@ from mapo.compiler import (
     sass_counts,
 )
 from mapo.emulator import Device
-from mapo.errors import InputError
+from mapo.errors import InputError, UnsupportedError
 from mapo.gpus import WARP_SIZE, Gpu
 from mapo.kernel import Kernel, Launch, resolve_launch
 from mapo.model.caches import CACHE_MODELS, model_caches
@@ -44,11 +46,8 @@ class Replay:
 
 def record(kernel: Kernel, effort: Effort = USUAL) -> Recording:
     launch, compiled = resolve_launch(kernel), compile_kernel(kernel)
-    try:
-        _occupancy(kernel.gpu, launch, compiled)
-    except InputError as error:
-        raise InputError(error.message, kernel.location) from None
-    with ThreadPoolExecutor(1) as pool:
+    with _blaming(kernel), ThreadPoolExecutor(1) as pool:
+        _occupancy(kernel.gpu, launch, compiled)  # refuses a block that does not fit, before any work
         sass = pool.submit(machine_code, compiled)  # another process does the work
         machine = MachineAccesses(
             lambda: machine_widths(compiled, sass.result()),
@@ -58,6 +57,16 @@ def record(kernel: Kernel, effort: Effort = USUAL) -> Recording:
         cheap = without_idle_values(launch, flow)
         sampled = sample_launch(lambda: Device(compiled, kernel, cheap), launch, machine, effort)
     return Recording(launch, compiled, sass.result(), flow, sampled, effort)
+
+
+@contextlib.contextmanager
+def _blaming(kernel: Kernel) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, UnsupportedError) as error:
+        if error.location:
+            raise
+        raise type(error)(error.message, kernel.location) from None
 
 
 def replay(recording: Recording, gpu: Gpu, cache: str | None = None, cache_model: str = "drda") -> Replay:

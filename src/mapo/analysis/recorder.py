@@ -14,7 +14,7 @@ _NEW_PATTERN_COST = 300
 _WARP_COST = 20
 
 _BATCH_COST = 4e6  # bounds a trace to some tens of megabytes
-_BATCH_COUNTS = 4e6  # and its table of instruction counts likewise
+_BATCH_COUNTS = 1e6  # and its table of instruction counts likewise
 
 
 class Recorder:

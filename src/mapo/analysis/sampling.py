@@ -11,16 +11,17 @@ from mapo.analysis.effort import USUAL, Effort
 from mapo.analysis.recorder import Recorder
 from mapo.analysis.survey import OVERRUN, Survey
 from mapo.emulator import Device
-from mapo.errors import UndecidedError
+from mapo.errors import UndecidedError, UnsupportedError
 from mapo.kernel import Launch
 from mapo.model.counting import Counter
 from mapo.model.motion import Grid, Motion, fit_motion, places_of
 from mapo.model.sample import Sample
 from mapo.model.sample_building import Stretch, Totals, build_sample
-from mapo.model.templates import TemplateSet
+from mapo.model.templates import TemplateSet, distinct_blocks
 from mapo.model.traffic import SECTOR_BYTES, SiteTraffic
 from mapo.trace import WARP_SIZE, Trace
 
+EXACT_LIMIT = 1e11  # about an hour
 EVENTS_A_BLOCK = 2_000_000
 EXACT_EVENTS_A_BLOCK = 8_000_000
 _TEMPLATE_EVENTS = 4_000_000  # past this, further blocks are counted but the caches do not see them
@@ -29,6 +30,8 @@ _IRREGULAR_SHARE = 0.01  # of the sectors
 _UNCERTAIN_SHARE = 0.1
 _PLAIN_SHARE = 0.001
 _PLAIN_THRIFT = 4  # running all of a launch that the survey has understood is worth less of the budget
+
+_Count = Callable[[Trace, NDArray[np.float64]], None]
 
 _NOT_LINEAR = (
     "low confidence in cache and DRAM traffic: addresses are not linear in the block's index, so the caches "
@@ -93,6 +96,11 @@ class _Sampler:
         except UndecidedError:  # a block may be waiting for an earlier one, which a survey never runs
             return self._in_order(budget)
         motion = fit_motion(survey.traces, survey.weights(), self._grid)
+        if self._effort.is_exact and survey.launch_cost > EXACT_LIMIT:
+            raise UnsupportedError(
+                f"--exact would run about {survey.launch_cost:.0e} warp instructions, and the limit is "
+                f"{EXACT_LIMIT:.0e}; leave it out, or use a smaller size"
+            )
         is_plain = not motion.irregular and survey.uncertainty() < _PLAIN_SHARE
         if survey.launch_cost <= budget / (_PLAIN_THRIFT if is_plain else 1):
             return self._in_order(math.inf, motion, survey.dearest)
@@ -121,12 +129,11 @@ class _Sampler:
         recorder, totals = self._recorder(), Totals()
         counter = Counter(self._machine.widths())
 
-        def counted(trace: Trace) -> Trace:
-            totals.add(trace, np.ones(len(trace.blocks)))
-            counter.add(trace)
-            return trace
+        def count(trace: Trace, weights: NDArray[np.float64]) -> None:
+            totals.add(trace, weights)
+            counter.add(trace, weights)
 
-        stretch = self._stretch(map(counted, recorder.run_in_order(0, self._blocks, budget, dearest)), motion)
+        stretch = self._stretch(recorder.run_in_order(0, self._blocks, budget, dearest), motion, count)
         if recorder.blocks_run == self._blocks:
             return _Estimate(counter.rows(), totals, stretch, is_whole=True)
         scale = self._blocks / recorder.blocks_run
@@ -134,12 +141,17 @@ class _Sampler:
         warning = _UNEVEN.format(run=recorder.blocks_run, blocks=self._blocks)
         return _Estimate(rows, totals.scaled(scale), stretch, (warning,), unseen=scale)
 
-    def _stretch(self, traces: Iterable[Trace], motion: Motion | None) -> Stretch:
+    def _stretch(
+        self, traces: Iterable[Trace], motion: Motion | None, count: _Count | None = None
+    ) -> Stretch:
         templates, blocks, follows = None, [], []
         for trace in traces:
             templates = templates or TemplateSet(motion or Motion.still(self._grid, trace))
+            distinct, which = distinct_blocks(trace, templates.motion)
+            if count:
+                count(distinct, np.bincount(which).astype(np.float64))
             if templates.events < _TEMPLATE_EVENTS and sum(map(len, blocks)) < self._effort.stretch:
-                follows.append(templates.add(trace))
+                follows.append(templates.add(distinct)[which])
                 blocks.append(trace.blocks)
         assert templates is not None
         return Stretch(templates, places_of(np.concatenate(blocks), self._grid), np.concatenate(follows))
@@ -151,8 +163,8 @@ class _Sampler:
         totals.add(templates.trace(), weights)
         counter.add_for_grid(templates.trace(), weights, motion)
 
-        start = survey.first_working_block()
-        start = start if start > self._effort.stretch // 2 else 0
+        first = survey.first_working_block()
+        start = first if first > self._effort.stretch // 2 else 0
         places = places_of(np.arange(start, min(start + self._effort.stretch, self._blocks)), self._grid)
         stretch = Stretch(templates, places, follows[survey.typical_probes(places)])
         estimate = _Estimate(counter.rows(), totals, stretch)
@@ -163,7 +175,7 @@ class _Sampler:
             return replace(estimate, stretch=alone, unseen=self._blocks)
         if _is_irregular(estimate.rows, motion):
             traces = self._recorder().run_in_order(
-                start, self._blocks, self._effort.emulation, survey.dearest
+                first, self._blocks, self._effort.emulation, survey.dearest
             )
             stretch = self._stretch(traces, motion)
             warning = _NOT_LINEAR.format(run=len(stretch.follows), blocks=self._blocks)

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapo.analysis.recorder import Recorder
+from mapo.model.digests import digest_blocks
 from mapo.model.motion import Grid
-from mapo.model.templates import block_digests
 from mapo.trace import Trace
 
 Place = tuple[int, ...]
@@ -25,6 +25,8 @@ _SPOT_CHECK_DOUBT = 0.002  # corners that agree may hide a difference between th
 _SPOT_CHECK_SHARE = 0.15  # of the budget
 _NEGLIGIBLE = 1e-5  # of the launch's work
 OVERRUN = 12  # times the budget, if that is what it takes to see how addresses move
+_GRAVE = 0.1  # of the launch's work: such a doubt is worth some more than the budget
+_GRAVE_OVERRUN = 3
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -89,7 +91,7 @@ class Survey:
 
     def uncertainty(self) -> float:
         """A generous bound on the share of the work that is counted wrongly, if errors do not line up."""
-        errors = [self._doubt(box) for box in self.boxes if box.stand_in or not self._agrees(box)]
+        errors = [self._doubt(box) for box in self.boxes if not self._agrees(box)]
         return math.hypot(*errors) / self.launch_cost
 
     def first_working_block(self) -> int:
@@ -119,7 +121,9 @@ class Survey:
             )
             self.traces.append(trace)
             self.dearest = max(self.dearest, costs.max())
-            for place, digest, cost in zip(new, block_digests(trace).tolist(), costs.tolist(), strict=True):
+            for place, digest, cost in zip(
+                new, digest_blocks(trace).work.tolist(), costs.tolist(), strict=True
+            ):
                 self.probes[place] = Probe(len(self.probes), digest, cost)
 
     def _edges_apart(self) -> list[Box]:
@@ -135,16 +139,18 @@ class Survey:
         return [self.probes[place] for place in box.probes + [self._centre] * box.holds(self._centre)]
 
     def _agrees(self, box: Box) -> bool:
+        if box.stand_in is not None:
+            return False
         return len({probe.digest for probe in self._evidence(box)}) == 1
 
     def _doubt(self, box: Box) -> float:
         """How much work the box's estimate may be off by."""
         if box not in self._doubts:
             costs = [probe.cost for probe in self._evidence(box)]
-            if box.stand_in is not None:
-                each = self.dearest
-            elif self._agrees(box):
+            if self._agrees(box):
                 each = _SPOT_CHECK_DOUBT * self.dearest
+            elif box.stand_in is not None:
+                each = self.dearest
             else:
                 each = max(max(costs) - min(costs), _LEAST_DOUBT * max(costs))
             self._doubts[box] = each * (box.volume - (0 if box.stand_in else len(box.probes)))
@@ -152,7 +158,8 @@ class Survey:
 
     def _refine(self) -> bool:
         """One round: the most doubtful boxes are cut, as far as the budget allows."""
-        floor = _NEGLIGIBLE * self.launch_cost
+        launch_cost = self.launch_cost
+        floor = _NEGLIGIBLE * launch_cost
         spent, wanted, replaced = self._recorder.spent, set[Place](), {}
         for box in sorted(self.boxes, key=self._doubt, reverse=True):
             if self._doubt(box) <= floor:
@@ -160,7 +167,9 @@ class Survey:
             parts = [Box(box.low, box.high)] if box.stand_in else self._halves(box)
             new = {place for part in parts for place in part.probes} - self.probes.keys() - wanted
             cost = len(new) * max(probe.cost for probe in self._evidence(box))
-            share = 1 if box.stand_in or not self._agrees(box) else _SPOT_CHECK_SHARE
+            share = _SPOT_CHECK_SHARE if self._agrees(box) else 1
+            if self._doubt(box) > _GRAVE * launch_cost:
+                share = _GRAVE_OVERRUN
             probes = len(self.probes) + len(wanted) + len(new)
             if spent + cost <= share * self._budget and probes <= share * self._most_probes:
                 spent, wanted, replaced[box] = spent + cost, wanted | new, parts

@@ -27,9 +27,9 @@ class Counter:
         self._widths = widths
         self._sums: dict[SiteTraffic, dict[str, float]] = defaultdict(lambda: defaultdict(float))
 
-    def add(self, trace: Trace) -> None:
-        """Count each block of the trace once."""
-        self._add(trace, _kinds(trace, trace.base, np.ones(len(trace.blocks))), {})
+    def add(self, trace: Trace, weights: NDArray[np.float64]) -> None:
+        """Count each block of the trace `weights` times."""
+        self._add(trace, _kinds(trace, trace.base, weights), {})
 
     def add_for_grid(self, trace: Trace, weights: NDArray[np.float64], motion: Motion) -> None:
         """Count each block `weights` times, at every alignment that the grid's blocks give its requests."""

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mapo.model.digests import digest_blocks
 from mapo.model.traffic import LINE_BYTES
-from mapo.trace import BARRIER, WARP_SIZE, Trace
+from mapo.trace import WARP_SIZE, Trace
 
 Grid = tuple[int, int, int]
 
@@ -32,11 +33,13 @@ class Motion:
     def still(grid: Grid, trace: Trace) -> "Motion":
         return Motion(grid, np.zeros((trace.executed.shape[1], 3), np.int64))
 
+    def shifts(self, trace: Trace) -> NDArray[np.int64]:
+        """By block and instruction, how far addresses lie from where block (0, 0, 0) would have them."""
+        return places_of(trace.blocks, self.grid) @ self.strides.T
+
     def origins(self, trace: Trace) -> NDArray[np.int64]:
-        """Each event's address, moved back to where block (0, 0, 0) would have it."""
-        distinct, which = np.unique(self.strides, axis=0, return_inverse=True)
-        shifts = places_of(trace.blocks, self.grid) @ distinct.T
-        return np.asarray(trace.base - shifts[block_of_events(trace), which.ravel()[trace.site]])
+        """Each event's address without its shift."""
+        return np.asarray(trace.base - self.shifts(trace)[block_of_events(trace), trace.site])
 
     def misalignments(self) -> dict[int, NDArray[np.float64]]:
         """For sites that move by part of a line, the share of blocks at each of the 128 shifts."""
@@ -70,7 +73,9 @@ def fit_motion(traces: Sequence[Trace], weights: NDArray[np.float64], grid: Grid
         # Addresses compare only where the same thread comes first; at an edge it may be another.
         votes = np.bincount(threads[runs, column], weights[runs] + 1e-9)
         alike = threads[:, column] == votes.argmax()
-        plane = _plane(places[alike], addresses[alike, column]) if votes.max() > votes.sum() / 2 else None
+        in_one_array = np.ptp(traces[0].region_indices(addresses[runs, column])) == 0
+        is_comparable = in_one_array and votes.max() > votes.sum() / 2
+        plane = _plane(places[alike], addresses[alike, column]) if is_comparable else None
         if plane is None:
             irregular.add(site)
         else:
@@ -80,12 +85,8 @@ def fit_motion(traces: Sequence[Trace], weights: NDArray[np.float64], grid: Grid
 
 def _first_requests(trace: Trace, sites: list[int]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """For each block and site, the first thread to make a request (or -1), and its address."""
-    events = np.flatnonzero(trace.pattern != BARRIER)
-    instructions = trace.executed.shape[1]
-    first = np.full((len(trace.blocks), instructions), len(trace.site))
-    np.minimum.at(first.ravel(), block_of_events(trace)[events] * instructions + trace.site[events], events)
-    first = first[:, sites]
-    exists = first < len(trace.site)
+    first = digest_blocks(trace).first_events[:, sites]
+    exists = first >= 0
     event = first[exists]
     warp = (np.searchsorted(trace.warp_starts, event, side="right") - 1) % trace.warps_per_block
     mask = trace.masks[trace.pattern[event]].astype(np.int64)

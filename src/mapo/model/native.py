@@ -19,6 +19,7 @@ import numpy as np
 from mapo.disk_cache import cached
 
 _Arguments = ParamSpec("_Arguments")
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}  # so the code needs nothing of Numba's
 _ENTRY = "mapo_entry"
 _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
 
@@ -82,7 +83,7 @@ def _machine() -> Any:
 def _make_callable_from_numba(function: Callable[..., Any]) -> None:
     from numba.extending import register_jitable
 
-    register_jitable(_nrt=False, error_model="numpy", forceinline=True)(function)
+    register_jitable(forceinline=True, no_cfunc_wrapper=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def _compile(function: Callable[..., int], arguments: tuple[Any, ...]) -> bytes:
@@ -91,7 +92,7 @@ def _compile(function: Callable[..., int], arguments: tuple[Any, ...]) -> bytes:
     for part in _with_callees(function):
         _make_callable_from_numba(part)
     signature = numba.int64(numba.types.CPointer(numba.typeof(arguments)))
-    entry = numba.cfunc(signature, _nrt=False, error_model="numpy")(lambda packed: function(*packed[0]))
+    entry = numba.cfunc(signature, **_OPTIONS)(lambda packed: function(*packed[0]))
     module = llvm.parse_assembly(entry.inspect_llvm())
     module.get_function(entry.native_name).name = _ENTRY
     return bytes(_machine().emit_object(module))

@@ -1,5 +1,6 @@
 """Puts a sample together from counts, templates and a stretch of blocks."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -56,7 +57,8 @@ def build_sample(
     requests = np.concatenate([[0], np.cumsum(templates.row != BARRIER)])[templates.block_starts]
     works = (np.diff(requests) > 0)[stretch.follows]
     places, follows = stretch.places[works], stretch.follows[works]
-    work = trace.executed.sum(axis=1)[follows] / max(totals.working_instructions, 1)
+    work = trace.executed.sum(axis=1)[follows]
+    all_work = work.sum() if len(stretch.follows) == math.prod(motion.grid) else totals.working_instructions
     counts = Traffic(
         tuple(rows),
         totals.executed,
@@ -65,7 +67,7 @@ def build_sample(
         _hottest_atomic(rows, spans),
         _compulsory_bytes(rows, spans),
     )
-    return Sample(counts, templates, places, follows, work, spans)
+    return Sample(counts, templates, places, follows, work / max(all_work, 1), spans)
 
 
 def _touches_global_memory(trace: Trace) -> NDArray[np.bool_]:

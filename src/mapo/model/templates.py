@@ -7,26 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mapo.model.motion import Motion, block_of_events
+from mapo.model.digests import digest_blocks
+from mapo.model.motion import Motion
 from mapo.model.sample import ATOMIC, LOAD, STORE, UNCACHED_LOAD, Templates
-from mapo.model.traffic import SECTOR_BYTES, SiteTraffic
+from mapo.model.traffic import LINE_BYTES, SECTOR_BYTES, SiteTraffic
 from mapo.trace import BARRIER, Trace
 
 _KINDS = {"load": LOAD, "store": STORE, "atomic": ATOMIC}
 _LEFT_OUT = -2
-_MIXER = 0x1E3779B97F4A7C15
-
-
-def block_digests(trace: Trace, addresses: NDArray[np.int64] | int = 0) -> NDArray[np.int64]:
-    """A hash of each block's instruction counts and requests: their sites, their lanes and `addresses`."""
-    mixed = (trace.site.astype(np.int64) << 32 | trace.pattern.view(np.uint32)) * _MIXER + addresses
-    mixed ^= mixed >> 29
-    mixed *= _MIXER
-    mixed ^= mixed >> 32
-    sums = np.concatenate([[0], np.cumsum(mixed)])[trace.warp_starts]
-    by_warp = np.diff(sums).reshape(len(trace.blocks), trace.warps_per_block)
-    parts = np.hstack([by_warp, trace.executed])
-    return np.asarray(parts @ np.random.default_rng(0).integers(2**62, size=parts.shape[1]))
 
 
 class TemplateSet:
@@ -38,15 +26,16 @@ class TemplateSet:
 
     def add(self, trace: Trace) -> NDArray[np.int64]:
         """The template of each of the trace's blocks."""
-        digests = block_digests(trace, self.motion.origins(trace))
-        distinct, first, which = np.unique(digests, return_index=True, return_inverse=True)
-        new = np.sort(first[[digest not in self._numbers for digest in distinct.tolist()]])
-        for digest in digests[new].tolist():
-            self._numbers[digest] = len(self._numbers)
-        if len(new):
-            self._parts.append(_some_blocks(trace, new))
+        digests = digest_blocks(trace, self.motion.shifts(trace)).addresses.tolist()
+        new = []
+        for index, digest in enumerate(digests):
+            if digest not in self._numbers:
+                self._numbers[digest] = len(self._numbers)
+                new.append(index)
+        if new:
+            self._parts.append(_some_blocks(trace, np.array(new)))
             self.events += len(self._parts[-1].site)
-        return np.array([self._numbers[digest] for digest in distinct.tolist()])[which]
+        return np.array([self._numbers[digest] for digest in digests])
 
     def trace(self) -> Trace:
         """One block for each template, in order."""
@@ -55,14 +44,21 @@ class TemplateSet:
         return self._parts[0]
 
 
+def distinct_blocks(trace: Trace, motion: Motion) -> tuple[Trace, NDArray[np.intp]]:
+    """One block for all that are whole lines apart, and so cost the same; and each block's place in that."""
+    digests = digest_blocks(trace, motion.shifts(trace) & -LINE_BYTES).addresses
+    _, first, which = np.unique(digests, return_index=True, return_inverse=True)
+    return _some_blocks(trace, first), np.searchsorted(np.sort(first), first)[which]
+
+
 def _some_blocks(trace: Trace, indices: NDArray[np.intp]) -> Trace:
     is_kept = np.zeros(len(trace.blocks), bool)
     is_kept[indices] = True
-    lengths = np.diff(trace.warp_starts).reshape(len(trace.blocks), -1)[is_kept]
-    events = is_kept[block_of_events(trace)]
+    lengths = np.diff(trace.warp_starts).reshape(len(trace.blocks), -1)
+    events = np.repeat(is_kept, lengths.sum(axis=1))
     return replace(
         trace,
-        warp_starts=np.concatenate([[0], np.cumsum(lengths)]),
+        warp_starts=np.concatenate([[0], np.cumsum(lengths[is_kept])]),
         blocks=trace.blocks[is_kept],
         executed=trace.executed[is_kept],
         **{name: getattr(trace, name)[events] for name in ("site", "base", "pattern", "step")},

@@ -24,6 +24,7 @@ _RULES = (
 )
 _MOST_OF_A_KIND = 12
 _WORTH_TELLING = 0.05  # of the kernel's time
+_LEAST_SAVING_US = 1.0
 
 
 def rank_findings(subject: Subject, time_us: float) -> tuple[Finding, ...]:
@@ -33,7 +34,7 @@ def rank_findings(subject: Subject, time_us: float) -> tuple[Finding, ...]:
         for flaw in itertools.islice(rule(subject), _MOST_OF_A_KIND):
             without = predict_time(subject.gpu, flaw.without, subject.kernel.options.clock_mhz)
             saving = max(time_us - without.time_us, 0.0)
-            if flaw.is_certain or saving >= _WORTH_TELLING * time_us:
+            if flaw.is_certain or saving >= max(_WORTH_TELLING * time_us, _LEAST_SAVING_US):
                 findings.append(Finding(flaw.kind, flaw.line, _sentence(flaw.message), saving, flaw.fix))
     hazards = (
         Finding(fault.kind, fault.line, _sentence(fault.message), 0.0, races.FIXES[fault.kind])

@@ -46,10 +46,12 @@ def _cause(subject: Subject, group: LineTraffic, waste: float) -> tuple[str, str
     templates = subject.sample.templates
     busiest = max(group.rows, key=lambda number: group.rows[number].transactions)
     shapes = templates.shape[templates.row == busiest]
-    shape = np.bincount(shapes, minlength=1).argmax()
+    if not len(shapes):
+        return "its lanes are far apart", _FIX_STRIDED
+    shape = np.bincount(shapes).argmax()
     firsts, lasts = templates.runs[templates.run_starts[shape] : templates.run_starts[shape + 1]].T
     steps = np.unique(np.diff(firsts))
-    if len(shapes) == 0 or len(steps) > 2:
+    if len(steps) > 2:
         return "its lanes are scattered", _FIX_SCATTERED
     if len(steps):
         what = (
