@@ -58,6 +58,7 @@ class CFunction:
     parameters: tuple[str, ...]  # their declarations, with arrays as flat pointers
     above: str  # what the function needs of the file before it, as CUDA
     below: str
+    macros: frozenset[str]
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ def read_function(source: SourceFile, options: LaunchOptions) -> Kernel:
         source,
         for_lifting=SourceFile(source.path, _edited(content, {**in_place, (start, start): _ANYWHERE})),
         parameters=tuple(parameter.flat for parameter in parameters),
+        macros=frozenset((*unit.macros, *merged.defines)),
         above=above,
         below=_edited(content, edits, (end, len(content)), keep_lines=False),
     )

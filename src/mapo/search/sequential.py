@@ -111,13 +111,13 @@ def _verify(
     ranks = sorted(set(macros.values()))
     smaller = {name: min(size, _LARGE_SIZE + 3 + 4 * ranks.index(size)) for name, size in macros.items()}
     shrunk = redefined(original, smaller)
-    if _large_macros(shrunk, plan) != smaller:
-        return _verify_as_given(original, plan, kernels, {}, freedoms)  # a header has the last word
+    if _large_macros(shrunk, plan) != smaller:  # a header has the last word
+        return _verify_as_given(original, plan, kernels, {}, freedoms)
     constants = {name: value for name, value in LaunchNames(shrunk).items() if isinstance(value, int)}
     kernels = {stage: redefined(kernel, smaller) for stage, kernel in kernels.items()}
     verdict = _verify_as_given(shrunk, plan, kernels, constants, freedoms)
     setting = " ".join(f"{name}={size}" for name, size in smaller.items())
-    return dataclasses.replace(verdict, reason=f"with {setting} and {verdict.reason}")
+    return dataclasses.replace(verdict, reason=f"{verdict.reason}, with {setting}")
 
 
 def _verify_as_given(
@@ -144,10 +144,11 @@ def _verify_as_given(
 
 def _large_macros(original: Kernel, plan: Parallelized) -> dict[str, int]:
     """The plain numbers behind the function's sizes."""
+    assert original.c_function is not None
     texts, names = {**original.options.defines, **original.constants}, set(plan.sizes)
     for _ in range(_ALIAS_DEPTH):
         names |= {word for name in names for word in re.findall(r"\w+", texts.get(name, ""))}
-    given = {name: texts.get(name, "").strip("() ") for name in sorted(names)}
+    given = {name: texts.get(name, "").strip("() ") for name in sorted(names & original.c_function.macros)}
     return {name: int(text) for name, text in given.items() if text.isdecimal() and int(text) >= _LARGE_SIZE}
 
 

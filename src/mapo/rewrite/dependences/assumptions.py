@@ -26,7 +26,7 @@ def independence(
         return dependence, ()
     if dependence := carried_dependence(program, loop, facts):
         return dependence, ()
-    for fact in facts:
+    for fact in sorted(facts, key=lambda each: -len(format_expression(each))):
         others = tuple(other for other in facts if other is not fact)
         if carried_dependence(program, loop, others) is None:
             facts = others

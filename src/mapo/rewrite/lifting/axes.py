@@ -11,6 +11,7 @@ from mapo.rewrite.ir import Block, Cast, Declare, Expression, If, Loop, Name, Op
 from mapo.rewrite.ir.accesses import can_jump, scoped_statements
 from mapo.rewrite.ir.build import binary, builtin, converted, integer, is_builtin
 from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.renaming import free_name
 from mapo.rewrite.ir.traversal import (
     names_declared,
     names_in,
@@ -25,6 +26,7 @@ from mapo.rewrite.ir.traversal import (
     with_blocks,
 )
 from mapo.rewrite.ir.types import UNSIGNED
+from mapo.rewrite.lifting.frame import is_large
 from mapo.rewrite.lifting.geometry import DIGITS, Geometry
 from mapo.rewrite.lifting.guards import spine
 from mapo.rewrite.lifting.refusals import InexpressibleError, LiftError
@@ -52,56 +54,58 @@ class Axis:
 def partitions(program: Program, geometry: Geometry) -> Iterator[tuple[Axis, ...]]:
     """The ways to share out the digits that the kernel reads, innermost axis first; fewest axes first."""
     needed = sorted(names_used(program.body) & set(DIGITS))
-    candidates = list(
-        {
-            (each.digits, each.is_strided): each for each in reversed(list(_candidates(program, geometry)))
-        }.values()
+    best: dict[tuple[tuple[str, ...], bool], Axis] = {}
+    for axis in (*_named(program, geometry), *_unnamed(program, geometry)):
+        best.setdefault((axis.digits, axis.is_strided), axis)
+    candidates = sorted(
+        best.values(), key=lambda axis: (not axis.is_strided, not axis.source, -len(axis.digits))
     )
-    candidates.sort(key=lambda axis: (not axis.is_strided, axis.source is None, -len(axis.digits)))
     for count in range(1, MOST_AXES + 1):
         for chosen in combinations(candidates[:_MOST_CANDIDATES], count):
             if sorted(digit for axis in chosen for digit in axis.digits) == needed:
                 yield tuple(sorted(chosen, key=lambda axis: DIGITS.index(axis.digits[0])))
 
 
-def _candidates(program: Program, geometry: Geometry) -> Iterator[Axis]:
-    """The best name for each set of digits comes first."""
+def _named(program: Program, geometry: Geometry) -> list[Axis]:
+    """The author's own indices; those that guards test come first."""
     scalars, changing = {scalar.name for scalar in program.scalars}, names_written(program.body)
     declared = Counter(name for each in statements(program.body) for name in _own_names(each))
-    on_spine = list(spine(program.body))
-    named, unnamed = [], []
+    on_spine = {id(statement): statement for statement in spine(program.body)}
+    found = []
     for statement, scope in scoped_statements(program.body):
+        if not all(id(loop) in on_spine for loop in scope.loops):
+            continue
         if isinstance(statement, Declare) and statement.value and statement.name not in changing:
-            index = Name(statement.name, statement.type)
-            if (
-                declared[index.name] == 1
-                and not scope.loops[len([s for s in on_spine if s in scope.loops]) :]
-            ):
-                named.append(_axis(index, scope.polynomial(statement.value), statement, scalars, geometry))
-        elif isinstance(statement, Loop) and any(statement is each for each in on_spine):
+            index, number = Name(statement.name, statement.type), scope.polynomial(statement.value)
+            if declared[index.name] == 1 and (axis := _axis(index, number, statement, scalars, geometry)):
+                found.append(axis)
+        elif isinstance(statement, Loop) and id(statement) in on_spine:
             axis = _axis(statement.index, scope.polynomial(statement.start), statement, scalars, geometry)
             if axis and geometry.are_equal(scope.polynomial(statement.step), geometry.span(axis.digits)):
-                named.append(axis)
-        parts = (part for operand in operands(statement) for part in subexpressions(operand))
-        unnamed += [scope.polynomial(part) for part in parts if part.type.is_integer]
+                found.append(axis)
+    guarded = {
+        name for each in on_spine.values() if isinstance(each, If) for name in names_in(each.condition)
+    }
+    return sorted(found, key=lambda axis: axis.index.name not in guarded)
+
+
+def _unnamed(program: Program, geometry: Geometry) -> Iterator[Axis]:
+    numbers = [
+        scope.polynomial(part)
+        for statement, scope in scoped_statements(program.body)
+        for operand in operands(statement)
+        for part in subexpressions(operand)
+        if part.type.is_integer
+    ]
     for dimension in "xyz":
         block = binary("*", builtin("blockIdx", dimension), builtin("blockDim", dimension))
-        unnamed.append(Polynomial.of(binary("+", block, builtin("threadIdx", dimension))))
-    yield from filter(None, sorted(named, key=lambda axis: _is_unguarded(axis, on_spine)))
-    taken = names_used(program.body) | set(declared) | scalars | {array.name for array in program.arrays}
-    for number in dict.fromkeys(unnamed):
+        numbers.append(Polynomial.of(binary("+", block, builtin("threadIdx", dimension))))
+    taken = names_used(program.body) | names_declared(program.body)
+    taken |= {each.name for each in program.scalars} | {each.name for each in program.arrays}
+    for number in dict.fromkeys(numbers):
         axis = _axis(Name("", UNSIGNED), number, None, set(), geometry)
         if axis and not axis.offset:
-            stem = "thread" if axis.digits[0].startswith("thread") else "block"
-            name = f"{stem}_{axis.digits[0][-1]}"
-            while name in taken:
-                name += "_"
-            yield replace(axis, index=Name(name, UNSIGNED))
-
-
-def _is_unguarded(axis: Axis | None, on_spine: list[Statement]) -> bool:
-    guarded = {name for each in on_spine if isinstance(each, If) for name in names_in(each.condition)}
-    return axis is None or axis.index.name not in guarded
+            yield replace(axis, index=Name(free_name(axis.digits[0].replace("Idx.", "_"), taken), UNSIGNED))
 
 
 def _own_names(statement: Statement) -> set[str]:
@@ -175,7 +179,7 @@ class _Replacer:
     def _steady_value(self, statement: Statement) -> Expression | None:
         if not isinstance(statement, Declare) or statement.value is None or not statement.type.is_integer:
             return None
-        if {statement.name, *names_in(statement.value)} & self._changing:
+        if {statement.name, *names_in(statement.value)} & self._changing or is_large(statement.value):
             return None
         return converted(statement.value, statement.type)
 

@@ -32,7 +32,7 @@ from mapo.rewrite.ir.traversal import (
 from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.effects import is_arithmetic, is_library, is_trivial
 from mapo.rewrite.lifting.expressions import ExpressionLifter, result_type
-from mapo.rewrite.lifting.frame import Binding, Frame, unwrapped
+from mapo.rewrite.lifting.frame import Binding, Frame, is_large, unwrapped
 from mapo.rewrite.lifting.refusals import InexpressibleError
 from mapo.rewrite.lifting.returns import without_returns
 from mapo.rewrite.lifting.tree import Node
@@ -91,7 +91,9 @@ class CallLifter(ExpressionLifter):
         result = result_type(node, *values)
         if operator := _OPERATOR.fullmatch(callee.spelling):
             return (
-                Binary(operator[1], *values, result) if values[1:] else Unary(operator[1], values[0], result)
+                Binary(operator[1], values[0], values[1], result)
+                if values[1:]
+                else Unary(operator[1], values[0], result)
             )
         name = node.children[0]
         is_spelled = name.macro is None or name.end < min((each.start for each in arguments), default=0)
@@ -192,7 +194,7 @@ class CallLifter(ExpressionLifter):
 
 def _is_repeatable(callee: Frame, argument: Expression) -> bool:
     """Whether an argument can stand in for its parameter throughout the helper."""
-    if has_atomic(argument):
+    if has_atomic(argument) or is_large(argument):
         return False
     is_one_expression = [each.kind for each in callee.function.body.children] == [CursorKind.RETURN_STMT]
     return callee.is_stable(argument) or (is_one_expression and not callee.written)

@@ -14,11 +14,14 @@ from mapo.rewrite.ir import Binary, Block, Cast, Declare, Expression, Loop, Name
 from mapo.rewrite.ir.accesses import Scope, scoped_statements
 from mapo.rewrite.ir.build import add, binary, converted, literal_value, multiply
 from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.renaming import free_name
 from mapo.rewrite.ir.traversal import (
+    Rule,
     names_declared,
     names_used,
     names_written,
     operands,
+    rewrite_block,
     rewrite_operands,
     subexpressions,
     with_blocks,
@@ -62,7 +65,7 @@ def _divides(part: Expression, index: Name, scope: Scope) -> bool:
 
 def _split(flat: Name, length: Polynomial, body: Block) -> tuple[Name, Name, Block]:
     taken = names_used(body) | names_declared(body)
-    row, column = (Name(_unused(f"{flat.name}_{part}", taken), flat.type) for part in ("row", "column"))
+    row, column = (Name(free_name(f"{flat.name}_{part}", taken), flat.type) for part in ("row", "column"))
     scopes = {id(statement): scope for statement, scope in scoped_statements(body)}
 
     def simplified(part: Expression, scope: Scope) -> Expression | None:
@@ -88,32 +91,24 @@ def _split(flat: Name, length: Polynomial, body: Block) -> tuple[Name, Name, Blo
     return row, column, body
 
 
-def _unused(name: str, taken: set[str]) -> str:
-    return _unused(name + "_", taken) if name in taken else name
-
-
 def _under_authors_name(index: Name, body: Block) -> tuple[Name, Block]:
+    """The last local that only copies the index takes its place."""
     changing = names_written(body)
-    for statement, scope in scoped_statements(body):
-        is_steady = isinstance(statement, Declare) and statement.name not in changing
-        if is_steady and any(statement is each for each in body):
-            assert isinstance(statement, Declare)
-            is_wide = statement.type.is_integer and statement.type.size >= 4
-            if is_wide and statement.value and scope.polynomial(statement.value) == Polynomial.of(index):
-                named = Name(statement.name, statement.type)
-                rest = tuple(each for each in body if each is not statement)
-                if named.name not in names_declared(rest):
-                    return named, _renamed(rest, index, converted(named, index.type))
+    for statement, scope in reversed(list(scoped_statements(body))):
+        if not isinstance(statement, Declare) or statement.value is None or statement.name in changing:
+            continue
+        rest = tuple(each for each in body if each is not statement)
+        is_wide = statement.type.is_integer and statement.type.size >= 4
+        is_copy = scope.polynomial(statement.value) == Polynomial.of(index)
+        if is_wide and is_copy and statement.name not in names_declared(rest):
+            named = Name(statement.name, statement.type)
+            return named, rewrite_block(rest, _replacing(index, named))
     return index, body
 
 
-def _renamed(block: Block, old: Name, new: Expression) -> Block:
+def _replacing(old: Name, new: Name) -> Rule:
     def rule(part: Expression) -> Expression | None:
-        if isinstance(part, Cast) and part.operand == old and isinstance(new, Cast):
-            return converted(new.operand, part.type)
-        return new if part == old else None
+        is_old = part == old or (isinstance(part, Cast) and part.operand == old)
+        return converted(new, part.type) if is_old else None
 
-    return tuple(
-        with_blocks(rewrite_operands(statement, rule), lambda inner: _renamed(inner, old, new))
-        for statement in block
-    )
+    return rule

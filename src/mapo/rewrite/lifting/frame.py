@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from itertools import count
+from itertools import islice
 
 from clang import cindex
 from clang.cindex import Cursor, CursorKind
 
 from mapo.rewrite.ir import Array, Atomic, Declare, Element, Expression, Macro, Member, Name, Statement, Type
+from mapo.rewrite.ir.renaming import free_name
 from mapo.rewrite.ir.traversal import names_in, subexpressions
 from mapo.rewrite.ir.types import LONG
 from mapo.rewrite.lifting import types
@@ -19,6 +20,7 @@ from mapo.rewrite.lifting.effects import Unit, has_attribute, is_global, is_shar
 from mapo.rewrite.lifting.refusals import InexpressibleError, PinnedVariableError
 from mapo.rewrite.lifting.tree import Function, Node
 
+_LARGEST_COPY = 60  # nodes
 _NOT_TYPE_WORDS = frozenset(
     [
         "const",
@@ -54,6 +56,11 @@ class Unknown(Enum):
 Binding = Expression | Pointer | Unknown
 
 
+def is_large(expression: Expression) -> bool:
+    """Too large to repeat at each use: a chain of such copies can double in size at each link."""
+    return next(islice(subexpressions(expression), _LARGEST_COPY, None), None) is not None
+
+
 def unwrapped(expression: Expression) -> Expression:
     return unwrapped(expression.expansion) if isinstance(expression, Macro) else expression
 
@@ -78,10 +85,7 @@ class Lifting:
     notes: list[tuple[int, str]] = field(default_factory=list)
 
     def new_name(self, wanted: str) -> str:
-        numbered = (f"{wanted}_{number}" for number in count(2))
-        name = wanted
-        while name in self.visible or name in self.spelled:
-            name = next(numbered)
+        name = free_name(wanted, self.visible | self.spelled)
         self.visible.add(name)
         return name
 
@@ -132,7 +136,7 @@ class Frame:
 
     def name_for(self, variable: Cursor) -> str:
         """The author's name, unless that would hide another."""
-        lifting, name = self.lifting, variable.spelling
+        lifting, name = self.lifting, str(variable.spelling)
         if self.caller or name in lifting.visible:
             name = lifting.new_name(name)
         lifting.visible.add(name)

@@ -17,6 +17,7 @@ from mapo.rewrite.ir import (
     Loop,
     Macro,
     Name,
+    Opaque,
     Statement,
 )
 from mapo.rewrite.ir.accesses import scoped_statements
@@ -52,6 +53,8 @@ def spine(block: Block) -> Iterator[Statement]:
 
 
 def _is_preparation(statement: Statement) -> bool:
+    if isinstance(statement, Opaque):
+        return not (statement.writes or statement.jumps or statement.synchronizes)
     sets_local = isinstance(statement, Assign) and isinstance(root(statement.target), Name)
     return (sets_local or isinstance(statement, Declare)) and not any(map(has_atomic, operands(statement)))
 

@@ -14,6 +14,7 @@ from dataclasses import replace
 from mapo.rewrite.ir import Assign, Binary, Block, Element, Expression, Jump, Loop, Name, Opaque, Statement
 from mapo.rewrite.ir.build import add, binary, converted, literal_value, multiply, subtract
 from mapo.rewrite.ir.traversal import (
+    blocks,
     names_declared,
     names_in,
     names_used,
@@ -31,6 +32,9 @@ def without_inductions(block: Block, dying: frozenset[str] = frozenset()) -> Blo
     """`dying` are the locals of outer blocks whose values are not needed after this one."""
     result: list[Statement] = []
     for position, statement in enumerate(block):
+        if not blocks(statement):
+            result.append(statement)
+            continue
         ending = frozenset((dying | visible_after(block[:position])) - names_used(block[position + 1 :]))
         if isinstance(statement, Loop):
             loop = replace(statement, body=without_inductions(statement.body))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from mapo.errors import Location, UnsupportedError
 from mapo.kernel import Kernel, resolve_launch
 from mapo.kernel.syntax import kernel_cursor
 from mapo.rewrite.ir import Header, Lifted, Program
+from mapo.rewrite.ir.traversal import names_used
 from mapo.rewrite.lifting.as_written import lift_body
 from mapo.rewrite.lifting.effects import Unit
 from mapo.rewrite.lifting.geometry import Geometry
@@ -35,10 +37,13 @@ def _lift(kernel: Kernel) -> Lifted:
         program, notes = _as_written(kernel)
     except InexpressibleError as reason:
         return _unlifted(kernel, f"because of {reason}")
+    except RecursionError:
+        return _unlifted(kernel, "because its helpers nest too deeply")
     except UnsupportedError as error:
         return _unlifted(kernel, f"because {error.message}")
+    taken = {*re.findall(r"\w+", kernel.source.text), *kernel.constants, *names_used(program.body)}
     try:
-        return Lifted(program, parallel_nest(program, Geometry(kernel, program.scalars)), notes)
+        return Lifted(program, parallel_nest(program, Geometry(kernel, program.scalars), taken), notes)
     except LiftError as error:
         where = error.location if error.location and error.location.line else kernel.location
         return Lifted(program, None, (*notes, f"{where}: no parallel loop nest, because {error.message}"))
@@ -65,7 +70,7 @@ def _as_written(kernel: Kernel) -> tuple[Program, tuple[str, ...]]:
 def _unlifted(kernel: Kernel, reason: str) -> Lifted:
     text = _header_text(kernel)
     start, end = kernel.body_span
-    names = [each.name for each in (*kernel.parameters, *kernel.variables)]
+    names = [each.name for each in kernel.parameters] + [each.name for each in kernel.variables]
     body = unknown_code(kernel.source.text[start + 1 : end - 1].replace("\r\n", "\n"), names, kernel.line)
     program = Program(str(kernel.source.path), Header(text, (len(text), len(text))), (), (), (body,))
     return Lifted(program, None, (f"{kernel.location}: the kernel is kept as written, {reason}",))

@@ -30,9 +30,10 @@ BLANK_LINE = Comment("")
 
 
 def localized(block: Block) -> Block:
-    result = list(block)
+    result, changing = list(block), names_written(block) | {loop.index.name for loop in loops(block)}
     for position in reversed(range(len(result))):
-        if isinstance(declaration := result[position], Declare):
+        declaration = result[position]
+        if isinstance(declaration, Declare) and (declaration.value is None or declaration.name in changing):
             result[position:] = _placed(declaration, tuple(result[position + 1 :]))
     return tuple(with_blocks(statement, localized) for statement in result)
 

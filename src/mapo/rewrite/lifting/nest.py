@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import replace
 from itertools import islice, takewhile
 from typing import cast
@@ -9,6 +10,7 @@ from typing import cast
 from mapo.rewrite.dependences import as_assumption, independence
 from mapo.rewrite.ir import (
     Barrier,
+    Block,
     Comment,
     Declare,
     Dimension,
@@ -34,24 +36,31 @@ from mapo.rewrite.lifting.guards import Bound, bounds, without_guards
 from mapo.rewrite.lifting.locals import without_leftovers, without_stray_blank_lines
 from mapo.rewrite.lifting.refusals import InexpressibleError, LiftError
 from mapo.rewrite.lifting.returns import without_returns
+from mapo.rewrite.lifting.versions import single_assignments
 
 _MOST_TRIES = 12
 
 
-def parallel_nest(program: Program, geometry: Geometry) -> Program:
+def parallel_nest(program: Program, geometry: Geometry, taken: Set[str]) -> Program:
     """Threads without barriers cannot depend on each other unless they race, which the verifier refuses."""
     _require_independent_threads(program, geometry)
     try:
-        program = replace(program, body=without_returns(program.body))
+        program = replace(program, body=single_assignments(without_returns(program.body), taken))
     except InexpressibleError as reason:
         raise LiftError(f"of {reason}") from None
-    failures = []
+    misfits, failures = list[LiftError](), list[LiftError]()
     for axes in islice(partitions(program, geometry), _MOST_TRIES):
         try:
-            return _nest(program, axes, geometry)
+            body = in_terms_of(axes, program)
+        except LiftError as misfit:
+            misfits.append(misfit)
+            continue
+        try:
+            return _nest(program, axes, body, geometry)
         except LiftError as failure:
-            failures.append(failure)
-    raise next(iter(failures), LiftError(f"the threads are not numbered by one to {MOST_AXES} plain indices"))
+            (failures if any(axis.source for axis in axes) else misfits).append(failure)
+    unnumbered = LiftError(f"the threads are not numbered by one to {MOST_AXES} plain indices")
+    raise [*failures, *misfits, unnumbered][0]
 
 
 def _require_independent_threads(program: Program, geometry: Geometry) -> None:
@@ -78,8 +87,7 @@ def _cooperation(statement: Statement) -> str | None:
     return None
 
 
-def _nest(program: Program, axes: tuple[Axis, ...], geometry: Geometry) -> Program:
-    body = in_terms_of(axes, program)
+def _nest(program: Program, axes: tuple[Axis, ...], body: Block, geometry: Geometry) -> Program:
     loops, implied = [], []
     for axis in axes:
         loop, guards = _axis_loop(

@@ -37,7 +37,7 @@ def opaque(frame: Frame, nodes: list[Node], end: int) -> Opaque:
         _require_as_written(frame, variable, is_moved=variable in effects.moves)
     for variable in declared:
         frame.name_for(variable)
-        frame.bindings[variable] = _binding(variable)
+        frame.bindings[variable] = _binding(frame, variable)
     reads = {variable.spelling for variable in outer} | effects.builtins
     writes = {variable.spelling for variable in outer if variable in effects.writes}
     if any(_leads_elsewhere(frame, variable) for variable in outer + declared):
@@ -100,9 +100,14 @@ def _is_dynamic_shared(variable: Cursor) -> bool:
     return variable.storage_class == StorageClass.EXTERN and is_shared(variable)
 
 
-def _binding(variable: Cursor) -> Binding:
+def _binding(frame: Frame, variable: Cursor) -> Binding:
     is_usable = variable.kind == CursorKind.VAR_DECL and types.is_plain_data(variable.type)
-    if not is_usable or _is_dynamic_shared(variable):
+    # All dynamic shared arrays are one memory, which the IR cannot say.
+    has_twin = _is_dynamic_shared(variable) and any(
+        part.kind == CursorKind.VAR_DECL and part.cursor != variable and _is_dynamic_shared(part.cursor)
+        for part in frame.function.body.walk()
+    )
+    if not is_usable or has_twin:
         return Unknown.TEXT
     of = types.ir_type(types.innermost(variable.type))
     is_memory = types.is_array(variable.type) or is_shared(variable)

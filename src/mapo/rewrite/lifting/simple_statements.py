@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from clang import cindex
 from clang.cindex import Cursor, CursorKind, StorageClass
 
@@ -65,15 +67,16 @@ class SimpleStatementLifter(CallLifter):
         name = self.frame.name_for(variable)
         is_memory = bool(shape) or is_shared(variable)
         self.frame.bindings[variable] = Element(name, (), declared) if is_memory else Name(name, declared)
+        qualifier: Literal["", "const", "constexpr", "__shared__"] = (
+            "const" if of.is_const_qualified() else ""
+        )
         if is_shared(variable):
             if self.frame.caller:
                 raise InexpressibleError("a helper with shared memory of its own")
-            self.lifting.hoist(Declare(name, declared, None, shape, "__shared__", line=line))
+            qualifier = "__shared__"
         elif "constexpr" in (words or ()):
-            self.lifting.hoist(Declare(name, declared, value, shape, "constexpr", line=line))
-        else:
-            qualifier = "const" if of.is_const_qualified() else ""
-            self.lifting.hoist(Declare(name, declared, value, shape, qualifier, line=line))
+            qualifier = "constexpr"
+        self.lifting.hoist(Declare(name, declared, value, shape, qualifier, line=line))
 
     def row_shape(self, parameter: Node) -> tuple[Expression, ...] | None:
         """(n, m) for `float a[][n][m]`; None where a typedef or a macro hides them."""

@@ -12,6 +12,8 @@ from clang.cindex import CursorKind
 from mapo.rewrite.ir import (
     Assign,
     Block,
+    Call,
+    Cast,
     Comment,
     Declare,
     Element,
@@ -242,6 +244,8 @@ class StatementLifter(SimpleStatementLifter):
     def _range(self, header: LoopHeader, index: Name) -> tuple[Expression, Expression]:
         limit = self.conditional_value(header.limit)
         step = self.conditional_value(header.step) if header.step else integer(1)
+        if isinstance(limit, Call) and limit.function in ("ceil", "ceilf") and index.type.kind == "signed":
+            limit = Cast(limit, index.type)  # as in `tile < ceil(n / 16.0)`
         known = Polynomial.of(step).value()
         if limit.type.is_integer and step.type.is_integer and (known is None or known > 0):
             is_signed = index.type.kind == limit.type.kind == "signed"

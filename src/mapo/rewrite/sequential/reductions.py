@@ -11,7 +11,6 @@ from mapo.rewrite.ir import (
     Assign,
     Atomic,
     Block,
-    Comment,
     Declare,
     Element,
     Evaluate,
@@ -32,6 +31,7 @@ from mapo.rewrite.ir.traversal import (
     statements,
     substituting,
 )
+from mapo.rewrite.primitives.nest import code
 
 _ATOMIC_TYPES = ("float", "double", "int", "unsigned int", "unsigned long long")
 
@@ -72,24 +72,17 @@ def _inputs(assignment: Assign) -> set[str]:
 
 def summed_in_place(block: Block, program: Program) -> Block | None:
     """With a local that is only stored in the end replaced by the element that it is stored in."""
-    code = [statement for statement in block if not isinstance(statement, Comment)]
-    first, *middle, last = code if len(code) > 2 else [None, None]
-    if not isinstance(first, Declare) or first.value is None or not isinstance(last, Assign) or last.operator:
+    match code(block):
+        case [Declare() as first, *middle, Assign(Element() as target, stored, "")] if first.value:
+            body = tuple(middle)
+        case _:
+            return None
+    if stored != Name(first.name, first.type) or target.type != first.type or not body:
         return None
-    target, body = last.target, tuple(middle)
-    if (
-        last.value != Name(first.name, first.type)
-        or not isinstance(target, Element)
-        or target.type != first.type
-    ):
-        return None
-    is_opaque = any(isinstance(each, Opaque) for each in statements(body))
     buffers = set(map(program.buffer, names_used(body) | names_in(first.value)))
-    if (
-        is_opaque
-        or program.buffer(target.array) in buffers
-        or names_in(target) & names_written((first, *body))
-    ):
+    has_text = any(isinstance(each, Opaque) for each in statements(body))
+    is_known_early = not names_in(target) & (names_written(body) | names_declared((first, *body)))
+    if has_text or program.buffer(target.array) in buffers or not is_known_early:
         return None
     return (
         Assign(target, first.value, line=first.line),

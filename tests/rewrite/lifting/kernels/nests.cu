@@ -225,3 +225,17 @@ __global__ void walking_pointer(const float* a, float* sums, int m, int n) {
     }
     sums[col] = sum;
 }
+
+// axes: plane in [0, depth), y in [0, height), x in [0, width)
+// mapo: --grid 2 --block 32 --arg depth=3 --arg height=4 --arg width=17
+__global__ void peels_digits(const float* a, float* b, int depth, int height, int width) {
+    EACH(at, depth * height * width) {
+        int rest = at;
+        int x = rest % width;
+        rest /= width;
+        int y = rest % height;
+        rest /= height;
+        int plane = rest;
+        b[(x * height + y) * depth + plane] = a[at];
+    }
+}

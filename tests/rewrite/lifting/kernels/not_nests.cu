@@ -115,3 +115,16 @@ __global__ void untidy(float* a, float* b, int n) {
     float* larger = a[i] > 0 ? a : b;
     larger[i] += k;
 }
+
+// why: may involve other threads
+// mapo: --grid 1 --block 16 --shared 128 --arg n=40
+__global__ void dynamic_shared(float* a, int n) {
+    extern __shared__ float memory[];
+    float* upper = memory + 16;
+    for (int tile = 0; tile < ceil(n / 16.0); ++tile) {
+        upper[threadIdx.x] = a[tile * 16 + threadIdx.x];
+        __syncthreads();
+        a[tile * 16 + threadIdx.x] = upper[15 - threadIdx.x];
+        __syncthreads();
+    }
+}
