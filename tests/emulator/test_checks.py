@@ -36,7 +36,7 @@ def test_clean_kernels(name):
 
 def test_a_partial_check_says_how_far_it_got(write, monkeypatch):
     monkeypatch.setattr(launches, "CHECK_FOOTPRINT_BYTES", 2**22)
-    code = "// mapo: --grid 99999 --block 32\n__global__ void k(int* p) { p[blockIdx.x * 32 + threadIdx.x] = 1; }"
+    code = "// mapo: --grid 99999 --block 1\n__global__ void k(int* p) { p[blockIdx.x * 32] = 1; }"
     check = check_kernel(read_kernel(write(code)))
     assert 0 < check.blocks_run < check.blocks_total == 99999 and check.unbounded == ("p",)
     with pytest.raises(UndecidedError, match="no block ends within 0 seconds"):

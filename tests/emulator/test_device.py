@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from mapo.compiler import compile_kernel
 from mapo.emulator import Device, KernelFaultError, run_kernel
 from mapo.emulator.fills import Filler
+from mapo.errors import InputError
 from mapo.kernel import BFLOAT16, read_kernel, resolve_launch
 from mapo.trace import BARRIER, MemorySite
 
@@ -64,7 +65,7 @@ def test_variables_aliases_and_struct_parameters(write):
     code = """
     struct Line { char tag; double slope; };
     __constant__ int weights[4] = {1, 2, 3, 4};
-    __constant__ int given[4];
+    static __constant__ int given[4];
     __device__ int total = 100;
     // mapo: --grid 1 --block 4 --arg x=[4]:arange --arg y=x --arg given=[4]:ones
     // mapo: --arg line.tag=7 --arg line.slope=10
@@ -95,6 +96,11 @@ def test_a_fault_is_an_error_that_survives_pickling(write):
     with pytest.raises(KernelFaultError, match=r"kernel\.cu:4: .* reads x\[1000\]") as caught:
         run_kernel(read_kernel(write(SCALE.replace("192000", "1000"))))
     assert pickle.loads(pickle.dumps(caught.value)).faults == caught.value.faults
+
+
+def test_a_block_that_no_gpu_would_launch_is_refused(device_of):
+    with pytest.raises(InputError, match="64 threads, where __launch_bounds__ allows 32"):
+        device_of(SCALE.replace("void", "void __launch_bounds__(32)"))
 
 
 TRACED = """// mapo: --grid 4 --block 48 --arg in=[999] --arg out=[999]

@@ -120,7 +120,7 @@ def test_nan_to_integer():
     ("word", "function"),
     [("sqrt.rn", np.sqrt), ("rcp.rn", np.reciprocal), ("rsqrt.approx", lambda x: x**-0.5),
      ("ex2.approx", np.exp2), ("lg2.approx", np.log2), ("sin.approx", np.sin), ("cos.approx", np.cos),
-     ("tanh.approx", np.tanh)],
+     ("tanh.approx", np.tanh), ("cos.approx.2pi", lambda x: np.cos(2 * np.pi * x))],
 )  # fmt: skip
 def test_functions(word, function):
     source = np.linspace(0.01, 9, 64, dtype=np.float32)

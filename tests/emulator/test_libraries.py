@@ -1,11 +1,14 @@
 """What real kernels use beyond the language: CUDA's functions and headers, tensor cores and textures."""
 
+from importlib.metadata import distributions
+
 import numpy as np
 import pytest
 from support.emulated import buffer_address, device_for, faults_of, launch
 
-from mapo.emulator import Texture
+from mapo.emulator import Texture, run_kernel
 from mapo.errors import UnsupportedError
+from mapo.kernel import read_kernel
 
 
 def small(shape, dtype):
@@ -43,12 +46,12 @@ def test_malloc():
 def test_the_math_library(ctype, dtype):
     code = f"""__global__ void k(const {ctype}* in, {ctype}* out) {{
         {ctype} x = in[threadIdx.x];
-        {ctype} y[] = {{exp(x), log(x), sin(x * 1048576), pow(x, x), atan(x), cbrt(x), fmod(x, .25f)}};
+        {ctype} y[] = {{exp(x), log(x), sin(x * 1048576), pow(x, x), atan(x), cbrt(x), fmod(x, x / x)}};
         for (int i = 0; i < 7; i++) out[i * 32 + threadIdx.x] = y[i];
     }}"""
     launch(code, source := np.linspace(0.1, 20, 32, dtype=dtype), out := np.zeros((7, 32), dtype))
     x = source.astype(float)
-    expected = [np.exp(x), np.log(x), np.sin(x * 2**20), x**x, np.arctan(x), np.cbrt(x), x % 0.25]
+    expected = [np.exp(x), np.log(x), np.sin(x * 2**20), x**x, np.arctan(x), np.cbrt(x), x % 1]
     np.testing.assert_allclose(out, expected, rtol=4 * np.finfo(dtype).eps)
 
 
@@ -218,3 +221,33 @@ def test_each_lane_may_fetch_from_its_own_texture():
     assert out.tolist() == [texels[t + t % 2 * 20].tolist() if t < 20 else [0, 0] for t in range(32)]
     with pytest.raises(UnsupportedError, match="1 is not a texture object"):
         device_for(code, texels, out).run()
+
+
+def philox(counter, key):
+    """Philox 4x32-10, as Salmon, Moraes, Dror and Shaw define it."""
+    for _ in range(10):
+        (high0, low0), (high1, low1) = (
+            divmod(0xD2511F53 * counter[0], 2**32),
+            divmod(0xCD9E8D57 * counter[2], 2**32),
+        )
+        counter = [high1 ^ counter[1] ^ key[0], low1, high0 ^ counter[3] ^ key[1], low0]
+        key = [(key[0] + 0x9E3779B9) % 2**32, (key[1] + 0xBB67AE85) % 2**32]
+    return counter
+
+
+@pytest.mark.skipif(not any(distributions(name="nvidia-curand")), reason="needs the extra `curand`")
+def test_curand(write):
+    code = """#include <curand_kernel.h>
+    // mapo: --grid 4 --block 64
+    __global__ void k(unsigned* bits, float* normal) {
+        int i = blockIdx.x * 64 + threadIdx.x;
+        curandStatePhilox4_32_10_t counted;
+        curand_init(7, i, 0, &counted);
+        bits[i] = curand(&counted);
+        curandState state;
+        curand_init(7, i, 0, &state);
+        for (int j = 0; j < 40; j++) normal[i * 40 + j] = curand_normal(&state);
+    }"""
+    buffers = run_kernel(read_kernel(write(code))).buffers
+    assert buffers["bits"].tolist() == [philox([0, 0, i, 0], [7, 0])[0] for i in range(256)]
+    assert abs(buffers["normal"].mean()) < 0.05 and abs(buffers["normal"].std() - 1) < 0.05

@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mapo.compiler import Compiled
+from mapo.compiler import Compiled, ptx
 from mapo.emulator import address_space
 from mapo.emulator.address_space import round_up
 from mapo.emulator.allocation import Allocation, reserve
@@ -18,8 +19,8 @@ from mapo.emulator.machine import Shape
 from mapo.emulator.memory_map import MappedRegion
 from mapo.emulator.raw_device import RawDevice
 from mapo.emulator.variables import allocate_variables
-from mapo.errors import UnsupportedError
-from mapo.kernel import BufferSpec, Kernel, Launch, parameter_bytes
+from mapo.errors import InputError, Location, UnsupportedError
+from mapo.kernel import BufferSpec, Dim3, Kernel, Launch, parameter_bytes
 
 UNSIZED_LIMIT_BYTES = 2**31
 _BUFFER_ALIGNMENT = 512  # as cudaMalloc's
@@ -50,6 +51,7 @@ class Device(RawDevice):
         check: bool = False,
         track_writes: bool = False,
     ) -> None:
+        _require_launch_bounds(compiled.function, launch.block, kernel.location)
         self._buffers = _parameter_buffers(kernel, launch, seed)
         allocations = [buffer.allocation for buffer in self._buffers.values()]
         self._buffers |= {alias: self._buffers[target] for alias, target in launch.aliases.items()}
@@ -75,11 +77,12 @@ class Device(RawDevice):
         self, compiled: Compiled, kernel: Kernel, launch: Launch, seed: int
     ) -> dict[str, Allocation]:
         module = compiled.module
-        named = [module.variables[one.symbol] for one in kernel.variables if one.symbol in module.variables]
+        symbols = {one.name: symbol for one in kernel.variables if (symbol := compiled.symbol_of(one))}
+        named = [module.variables[symbol] for symbol in symbols.values()]
         placed = allocate_variables(module, dict.fromkeys([*decode(compiled).symbols.statics, *named]), {})
         for variable in (one for one in kernel.variables if one.name not in self._buffers):
             size = variable.length * variable.dtype.itemsize
-            symbol = variable.symbol
+            symbol = symbols.get(variable.name, "")
             # The compiler drops a variable that nothing uses, which then only has to keep its contents.
             home = placed.get(symbol) or Allocation(variable.name, 0, reserve(size))
             if spec := launch.buffers.get(variable.name):
@@ -155,6 +158,13 @@ class Device(RawDevice):
         elements = (offsets[:, None] + parts).reshape(-1) // itemsize
         first = np.flatnonzero(np.diff(elements, prepend=-1))
         return elements[first], stamps[first // parts.size]
+
+
+def _require_launch_bounds(function: ptx.Function, block: Dim3, location: Location) -> None:
+    if function.max_threads and block.size > (most := math.prod(function.max_threads)):
+        raise InputError(f"--block: {block.size} threads, where __launch_bounds__ allows {most}", location)
+    if function.required_threads and block != (required := Dim3(*function.required_threads)):
+        raise InputError(f"--block: the kernel requires {','.join(map(str, required))}", location)
 
 
 def _parameter_buffers(kernel: Kernel, launch: Launch, seed: int) -> dict[str, _Buffer]:

@@ -46,9 +46,9 @@ class RawDevice:
         track_writes: bool = False,
     ) -> None:
         program, observers = decode(compiled), Observers(races=check, writes=track_writes)
-        self._variables = allocate_variables(compiled.module, program.symbols.statics, variables or {})
+        placed = allocate_variables(compiled.module, program.symbols.statics, variables or {})
         allocations = [*allocations, *([heap()] if "malloc" in compiled.module.functions else [])]
-        self._machine = NativeMachine(program, shape, parameters, allocations, self._variables, observers)
+        self._machine = NativeMachine(program, shape, parameters, allocations, placed, observers)
         self._machine.point("textures", texture_table(textures or {}))
         self._library = Library(self._machine)
         self._hazards = Hazards(self._machine)

@@ -1,6 +1,7 @@
 """Floating-point arithmetic. Instructions that a GPU approximates are computed to full precision."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 
@@ -44,6 +45,8 @@ def arithmetic(op: Op) -> None:
     values = [read_float(op, operand, format) for operand in op.operands[1:]]
     if format.bits == 16 and op.opcode == "fma":
         operation = _fma_for_narrowing
+    if op.has("2pi"):  # the angle is in turns
+        values = [(turns - intrinsic("roundeven", turns)).to(F64) * math.tau for turns in values]
     op.choice(("approx", "full"))
     rounding = op.choice(ROUNDINGS) or "rn"
     result = operation(*values) if rounding == "rn" else rounded(ROUNDINGS[rounding], operation, *values)

@@ -80,8 +80,7 @@ def read_float(op: Op, operand: Slots, format: Format) -> Value:
     """A packed pair comes as twice the lanes."""
     is_plain = format.bits >= 32 and format.packed == 1
     bits = op.read(operand, Type("f", format.bits) if is_plain else format.register).view(format.element)
-    flushes = op.has("ftz") and (op.opcode != "cvt" or format == SINGLE)
-    return format.widen(format.flush(bits) if flushes else bits)
+    return format.widen(_flushed_if_asked(op, bits, format))
 
 
 def float_bits(op: Op, value: Value, format: Format, rounding: str = "rn") -> Value:
@@ -93,5 +92,9 @@ def float_bits(op: Op, value: Value, format: Format, rounding: str = "rn") -> Va
     bits = format.narrow(value, rounding)
     if op.has("satfinite"):
         bits -= (bits & format.sign - 1) == format.infinity
-    flushes = op.has("ftz") and (op.opcode != "cvt" or format == SINGLE)
-    return format.flush(bits) if flushes else bits
+    return _flushed_if_asked(op, bits, format)
+
+
+def _flushed_if_asked(op: Op, bits: Value, format: Format) -> Value:
+    """In a conversion, `ftz` is about the side that is a `float`."""
+    return format.flush(bits) if op.has("ftz") and (op.opcode != "cvt" or format == SINGLE) else bits

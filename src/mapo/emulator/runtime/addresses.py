@@ -9,7 +9,6 @@ from mapo.emulator.native import (
     Variable,
     bits_of,
     finish,
-    finish_if,
     first_bit,
     gather,
     lane_numbers,
@@ -91,8 +90,7 @@ def _translate(machine: Machine, warp: Warp, step: Step, mask: Value, width: Val
         machine.hosts.update(lanes, offsets + (region.host + warp.host_offsets[region.space]))
         with when(region.space == Space.LOCAL):
             machine.hosts.update(lanes, machine.hosts.lanes + lane_numbers(WORD) * machine.stack_size)
-    finish_if(space == Space.LOCAL)
-    with when(last_region(machine, step).space == Space.LOCAL):
+    with when((space == Space.GENERIC) & (last_region(machine, step).space == Space.LOCAL)):
         step.memo = 0  # a generic handler's quick paths do not know that each lane has its own stack
 
 
