@@ -61,12 +61,16 @@ class Draft:
             grid, block, shared = options.grid or (), options.block or (), options.shared
             if self.program.block and self.freedoms.keep_launch:
                 self._check_launch()
+                threads = threads.assuming(f"Every launch has block {','.join(block)}; any other traps.")
             elif self.program.block:
                 grid, block = launch_shape(self.program, {*self.kernel.constants, *options.defines})
         except IllegalStepError as error:
             raise IllegalStepError(f"cannot follow the recipe: {error.message}", error.location) from None
         definition = format_definition(threads)
-        return Rewritten(definition, grid, block, shared, threads.assumptions, threads.reorders_floats)
+        is_bound = bool(self.program.block) and not self.freedoms.keep_launch
+        return Rewritten(
+            definition, grid, block, shared, threads.assumptions, threads.reorders_floats, is_bound
+        )
 
     def _check_launch(self) -> None:
         counts = {str(dimension): int(count.value) for dimension, count in self.program.block}

@@ -31,3 +31,4 @@ class Rewritten:
     shared: str | None
     assumptions: tuple[str, ...]
     reorders_floats: bool
+    is_bound: bool = False  # it traps under other launches, so the file's own must follow even the same shape

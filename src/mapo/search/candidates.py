@@ -1,7 +1,7 @@
 """From a proposal to a compiled kernel with a predicted time. Nothing that a proposer says is trusted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from mapo.analysis import analyze_kernel
@@ -38,6 +38,9 @@ class Proposer(Protocol):
 def build_candidate(original: Kernel, proposal: Proposal) -> Candidate:
     """The kernel is read back from the very text that would be written, under the original's data."""
     rewritten = proposal.rewrite(original)
+    if "<" in original.name:
+        instance = f"Any other instance of the template is verified separately: only {original.name} was."
+        rewritten = replace(rewritten, assumptions=(*rewritten.assumptions, instance))
     output = rewritten_file(original, proposal.recipe_text, rewritten, original.source.path.parent)
     kernel = read_kernel_text(output.source, launch_options(original, rewritten))
     return Candidate(proposal, rewritten, kernel, analyze_kernel(kernel, quick=True).time_us)

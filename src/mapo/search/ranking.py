@@ -9,6 +9,7 @@ from mapo.analysis import Analysis, analyze_kernel
 from mapo.kernel import Kernel
 from mapo.progress import Progress
 from mapo.search.candidates import Candidate, Proposal, build_candidate
+from mapo.search.instances import require_other_instances_build
 from mapo.search.results import Rejection
 from mapo.search.workers import Workers, describe_failure
 from mapo.verifier import Verdict, require_sound, verify_kernels
@@ -105,4 +106,5 @@ def cancel(tasks: Sequence[futures.Future[Any]]) -> None:
 
 
 def _verify(original: Kernel, candidate: Kernel, exact: bool) -> Verdict:
+    require_other_instances_build(original, candidate)
     return verify_kernels(original, candidate, exact=exact)

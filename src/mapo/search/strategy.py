@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mapo.kernel import Kernel
 from mapo.rewrite import Freedoms, Recipe, Rewritten, apply_recipe, derive_recipes, neighbours
+from mapo.rewrite.output import as_launched
 from mapo.search.candidates import Candidate
 
 _FIRST_ROUND = 20
@@ -22,7 +23,7 @@ class RecipeProposal:
         return str(self.recipe)
 
     def rewrite(self, kernel: Kernel) -> Rewritten:
-        return apply_recipe(kernel, self.recipe, self.freedoms)
+        return apply_recipe(as_launched(kernel), self.recipe, self.freedoms)
 
     def stages(self) -> list[tuple[str, "RecipeProposal"]]:
         steps = self.recipe.steps
@@ -34,6 +35,7 @@ class RecipeProposal:
 
 class StrategyProposer:
     def __init__(self, kernel: Kernel, freedoms: Freedoms) -> None:
+        kernel = as_launched(kernel)
         strategies = derive_recipes(kernel, kernel.gpu, freedoms)
         self.notes = strategies.notes
         self._kernel = kernel

@@ -66,7 +66,11 @@ def test_the_output_loads_with_no_options_and_recalls_the_old_launch(write):
         ("clear<<<g, b>>>(p++, w << 1);", "clear<<<((w << 1) + 7) / 8, dim3(32, 8)>>>(p++, w << 1);"),
         (
             "clear<<<g, b>>>(p, next());",
-            "[&](int n_value) { clear<<<(n_value + 7) / 8, dim3(32, 8)>>>(p, n_value); }(next());",
+            "[&] { auto n_value = next(); clear<<<(n_value + 7) / 8, dim3(32, 8)>>>(p, n_value); }();",
+        ),
+        (
+            "clear<<<g, b>>>(n_value, f());",
+            "[&] { auto n_value2 = f(); clear<<<(n_value2 + 7) / 8, dim3(32, 8)>>>(n_value, n_value2); }();",
         ),
         (
             "\n#define GO(k) clear<<<g, b>>>(p, k)",

@@ -7,6 +7,7 @@ from pathlib import Path
 from mapo.gpus import DEFAULT_GPU
 from mapo.kernel import Data, Kernel, LaunchOptions, SourceFile, Span, format_options
 from mapo.rewrite.output.header import header_lines
+from mapo.rewrite.output.in_place import notes_on_shared_buffers
 from mapo.rewrite.output.launches import update_launches
 from mapo.rewrite.results import Rewritten
 
@@ -37,7 +38,7 @@ def rewritten_file(original: Kernel, recipe: str, rewritten: Rewritten, folder: 
     }
     for (start, end), replacement in sorted(edits.items(), reverse=True):
         text = text[:start] + replacement + text[end:]
-    notes = (*launches.notes, *_notes_on_paths(original, folder))
+    notes = (*launches.notes, *notes_on_shared_buffers(original), *_notes_on_paths(original, folder))
     if including := original.options.included_by:
         notes += (f"The output replaces {original.source.path}, which {including} includes for the kernel.",)
     return OutputFile(SourceFile(original.source.path, text), notes)

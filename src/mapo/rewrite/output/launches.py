@@ -11,6 +11,7 @@ from mapo.rewrite.output.host_arithmetic import as_host_code
 from mapo.rewrite.results import Rewritten
 
 _ATOM = re.compile(r"\w+((\.|->|::)\w+)*")
+_VARIABLE = re.compile(r"(?<!::)\b[A-Za-z_]\w*\b(?!\s*[({]|::)")
 # Assignments, steps and calls must still happen once; a line comment would swallow what follows it.
 _UNSAFE_TO_REPEAT = re.compile(r"\+\+|--|(?<![=!<>])=(?!=)|[<>]{2}=|[\w>\])]\s*[({]|//")
 
@@ -23,7 +24,8 @@ class LaunchEdits:
 
 def update_launches(original: Kernel, rewritten: Rewritten) -> LaunchEdits:
     old = original.options
-    if (old.grid, old.block, old.shared) == (rewritten.grid, rewritten.block, rewritten.shared):
+    is_same = (old.grid, old.block, old.shared) == (rewritten.grid, rewritten.block, rewritten.shared)
+    if is_same and not rewritten.is_bound:
         return LaunchEdits({}, ())
     sites = find_launch_sites(original)
     edits: dict[Span, str] = {}
@@ -37,6 +39,7 @@ def update_launches(original: Kernel, rewritten: Rewritten) -> LaunchEdits:
     shape += f", with {rewritten.shared} bytes of shared memory" if rewritten.shared else ""
     notes = [f"Line {line} of the input was left alone, since {why}." for line, why in sorted(left)]
     advice = f"Every launch of {original.name}{' outside this file' * (not left)} now needs {shape}."
+    advice += " The kernel traps under a launch that does not fit it." * rewritten.is_bound
     return LaunchEdits(edits, (advice, *notes))
 
 
@@ -45,14 +48,17 @@ def _edits(kernel: Kernel, rewritten: Rewritten, site: LaunchSite) -> dict[Span,
     _require_updatable(kernel, rewritten, site)
     needed = _names(*rewritten.grid, *rewritten.block, rewritten.shared or "0")
     edits: dict[Span, str] = {}
-    spellings, bound = {}, {}
+    spellings, bound = {}, ""
     for parameter, (start, end) in zip(kernel.parameters, site.arguments, strict=True):
         if parameter.name not in needed:
             continue
         argument = text[start:end]
         if _UNSAFE_TO_REPEAT.search(argument):
-            spellings[parameter.name] = edits[start, end] = f"{parameter.name}_value"
-            bound[f"{parameter.ctype} {parameter.name}_value"] = argument
+            name = f"{parameter.name}_value"
+            while name in text:
+                name += "2"
+            spellings[parameter.name] = edits[start, end] = name
+            bound += f"auto {name} = {argument}; "  # the parameter's type may have no name here
         else:
             may_expand = site.in_macro or argument in kernel.constants
             spellings[parameter.name] = (
@@ -60,8 +66,8 @@ def _edits(kernel: Kernel, rewritten: Rewritten, site: LaunchSite) -> dict[Span,
             )
     if bound:
         start, end = site.span
-        edits[start, start] = f"[&]({', '.join(bound)}) {{ "
-        edits[end, end] = f"; }}({', '.join(bound.values())})"
+        edits[start, start] = f"[&] {{ {bound}"
+        edits[end, end] = "; }()"
     for position, code in _configuration(kernel, rewritten, spellings).items():
         if position < len(site.configuration):
             edits[site.configuration[position]] = code
@@ -84,6 +90,30 @@ def _require_updatable(kernel: Kernel, rewritten: Rewritten, site: LaunchSite) -
     is_the_same = text[slice(*site.configuration[0])].replace(" ", "") == _dim3(old_grid, {}).replace(" ", "")
     if is_fixed and rewritten.grid != old_grid and not is_the_same:
         raise UnsupportedError("the new grid is only known as numbers; give --grid as an expression")
+    if foreign := _foreign_constants(kernel, site, _names(*rewritten.grid)):
+        raise UnsupportedError(f"the new grid needs {min(foreign)}, and its own grid does not use that")
+
+
+def _foreign_constants(kernel: Kernel, site: LaunchSite, names: set[str]) -> set[str]:
+    """Those that may be out of scope at the launch, or that only the `// mapo:` line ties to the grid."""
+    text = kernel.source.text
+    known = {parameter.name for parameter in kernel.parameters}
+    if "::" not in kernel.name.partition("<")[0] and site.span[0] > kernel.definition_span[0]:
+        known.update(_VARIABLE.findall(text[slice(*kernel.definition_span)]))
+    return names - known - _variables_behind(text, site.configuration[0])
+
+
+def _variables_behind(text: str, expression: Span) -> set[str]:
+    """Those in a host expression, those in the values that they were last given, and so on."""
+    found: set[str] = set()
+    pending = _VARIABLE.findall(text[slice(*expression)])
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            setting = rf"\b{name}(\.[xyz])?\s*(?:=(?!=)|[({{])([^;]*)"
+            for value in dict(re.findall(setting, text[: expression[0]])).values():
+                pending += _VARIABLE.findall(value)
+    return found
 
 
 def _configuration(kernel: Kernel, rewritten: Rewritten, spellings: Mapping[str, str]) -> dict[int, str]:

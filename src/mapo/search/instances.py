@@ -1,0 +1,37 @@
+"""A rewritten template must still build for the other instances that its file names."""
+
+import re
+
+from mapo.compiler import compile_kernel
+from mapo.errors import MapoError, UnsupportedError
+from mapo.kernel import Kernel, LaunchOptions
+from mapo.kernel.launch_sites import find_launch_sites
+
+_MOST_INSTANCES = 8
+_ARGUMENTS = re.compile(r"\s*(<(?!<)[^;(){}]*?>)\s*(?:<\s*<\s*<|[(),;])")
+
+
+def require_other_instances_build(original: Kernel, candidate: Kernel) -> None:
+    for name in _other_instances(original)[:_MOST_INSTANCES]:
+        # Arguments such as a host template's own `T` name no instance, and fail in the original too.
+        if _build_error(original, name) is None and (error := _build_error(candidate, name)):
+            raise UnsupportedError(f"{name} would no longer build: {error.message}", original.location)
+
+
+def _other_instances(kernel: Kernel) -> list[str]:
+    base, is_template, _ = kernel.name.partition("<")
+    if not is_template:
+        return []
+    text, sites = kernel.source.text, find_launch_sites(kernel)
+    ends = [mention.span[1] for mention in sites.mentions]
+    ends += [text.find("<", site.callee[0]) for site in sites.launches]
+    names = (base + found[1] for end in ends if (found := _ARGUMENTS.match(text, end)))
+    return [name for name in dict.fromkeys(names) if name != kernel.name]
+
+
+def _build_error(kernel: Kernel, instance: str) -> MapoError | None:
+    try:
+        compile_kernel(kernel.with_options(LaunchOptions(kernel=instance)))
+    except MapoError as error:
+        return error
+    return None
