@@ -1,0 +1,77 @@
+"""The speed and memory of `analyze`, against its targets. Seconds are CPU time, children included.
+
+python benchmarks/analysis.py [examples] [scaling] [unsampled] [--measured FOLDER]
+"""
+
+import argparse
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from mapo.analysis import analyze_kernel
+from mapo.analysis.table import TIME, read_table
+from mapo.kernel import format_options, read_kernel
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+MAPO = [sys.executable, "-c", "from mapo.cli.main import main; main()"]
+
+
+def run_analyze(*words: object) -> tuple[float, int]:
+    """The seconds and the peak megabytes of one command."""
+    process = subprocess.Popen([*MAPO, "analyze", *map(str, words), "--json"], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"analyze failed on {words}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10
+
+
+def examples(_: Path) -> None:
+    print("example: the command (target 3 s), its memory, and a quick analysis in a running process")
+    quick_times = []
+    for path in sorted(EXAMPLES.glob("*.cu")):
+        kernel = read_kernel(path)
+        analyze_kernel(kernel, quick=True)  # fills the disk cache
+        start = time.process_time()
+        analyze_kernel(kernel, quick=True)
+        quick_times.append(time.process_time() - start)
+        seconds, megabytes = run_analyze(path)
+        print(f"{path.stem:20}{seconds:6.2f} s{megabytes:6} MB{quick_times[-1]:7.2f} s", flush=True)
+    print(f"median of the quick analyses: {statistics.median(quick_times):.2f} s (target 0.5 s)")
+
+
+def scaling(_: Path) -> None:
+    print("matmul with ten times the side (target: at most 3 times as long, under 1 GB)")
+    run_analyze(EXAMPLES / "matmul.cu")
+    (small, _megabytes), (large, megabytes) = (
+        run_analyze(EXAMPLES / "matmul.cu", *(f"--arg={name}={side}" for name in "mnk"))
+        for side in (1000, 10000)
+    )
+    print(f"{small:.2f} s, then {large:.2f} s and {megabytes} MB: {large / small:.2f} times", flush=True)
+
+
+def unsampled(measured: Path) -> None:
+    print("--exact over the GPU's time, on each kernel's shortest row of 1 to 10 ms (target 10,000)")
+    rows = [row for row in read_table(measured / "rtx4070.csv") if 1e3 <= row.values[TIME] <= 1e4]
+    for row in {row.source: row for row in sorted(rows, key=lambda row: -row.values[TIME])}.values():
+        words = shlex.split(" ".join(format_options(row.options, Path())))
+        seconds, megabytes = run_analyze(row.source, *words, "--exact")
+        ratio = seconds * 1e6 / row.values[TIME]
+        print(f"{row.source.stem:12}{row.values[TIME]:6.0f} µs{seconds:6.1f} s{megabytes:5} MB{ratio:8,.0f}")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (examples, scaling, unsampled)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    parser.add_argument("--measured", type=Path, default=Path("../shared/measured"))
+    arguments = parser.parse_args()
+    for name in arguments.parts or parts:
+        parts[name](arguments.measured)
+
+
+if __name__ == "__main__":
+    main()
