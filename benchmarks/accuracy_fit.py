@@ -36,9 +36,9 @@ def log_errors(values: Sequence[float], cases: Sequence[Case]) -> np.ndarray:
 
 
 def fit(cases: Sequence[Case]) -> np.ndarray:
-    """A file's weight grows with the root of its rows, so that the two long series do not decide alone."""
+    """Every kernel file weighs the same, or the two long series would decide alone."""
     rows = Counter(case.row.source for case in cases)
-    weights = np.array([rows[case.row.source] ** -0.25 for case in cases])
+    weights = np.array([rows[case.row.source] ** -0.5 for case in cases])
 
     def residuals(values: np.ndarray) -> np.ndarray:
         errors = log_errors(values, cases)

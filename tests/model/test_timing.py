@@ -14,6 +14,7 @@ from mapo.model.timing import LIMITERS, predict_time
 KERNELS = """
 #define THREAD (blockIdx.x * blockDim.x + threadIdx.x)
 __global__ void copy(const float* in, float* out) { out[THREAD] = in[THREAD]; }
+__global__ void guarded(const float* in, float* out, int n) { if (THREAD < n) out[THREAD] = in[THREAD]; }
 __global__ void copy4(const float4* in, float4* out) { out[THREAD] = in[THREAD]; }
 __global__ void chase(const int* next, int* out, int n) {
     int at = 0;
@@ -104,6 +105,11 @@ def test_a_pointer_chase_takes_a_latency_a_step(workload, cache, latency):
     chase = workload("chase", 1, block=1, cache=cache, n=4000, next="[128000]:zeros")
     steps = busy_cycles(predict_time(H100, chase)) / 4000
     assert latency < steps < max(latency, H100.l2.far_latency) + 60
+
+
+def test_blocks_outside_the_guard_cost_little(workload):
+    tight, loose = (predict_time(H100, workload("guarded", grid, n=256)) for grid in (1, 512))
+    assert loose.time_us == pytest.approx(tight.time_us, rel=0.1)
 
 
 def test_independent_loads_overlap(workload):

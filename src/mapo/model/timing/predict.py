@@ -6,7 +6,7 @@ one unit is busy all the time. The launch ends with the busiest SM's last wave.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +36,7 @@ LIMITERS = {
 }
 
 # Measured over predicted time, 10th and 90th percentile, for kernels left out of the fit (docs/accuracy.md).
-_ERROR_BAND = (0.8, 1.3)
+_ERROR_BAND = (0.89, 1.2)
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Timing:
 def predict_time(gpu: Gpu, workload: Workload, clock_mhz: float | None = None) -> Timing:
     clock_mhz = clock_mhz or gpu.clock_mhz
     blocks, longest = _typical_blocks(workload)
+    workload = _without_idle_blocks(workload, blocks)
     on_busiest_sm = math.ceil(max(round(blocks), 1) / gpu.sms)
     accesses = machine_accesses(gpu, workload)
     phases = _phase_starts(workload)
@@ -91,6 +92,15 @@ def _typical_blocks(workload: Workload) -> tuple[float, float]:
     total = float(work @ count)
     blocks = min(total**2 / float(work**2 @ count), workload.traffic.working_blocks or workload.blocks)
     return blocks, max(float(work.max()) * blocks / total, 1)
+
+
+def _without_idle_blocks(workload: Workload, blocks: float) -> Workload:
+    """What every warp runs once, such as the guard, must not pile up on the few blocks that work."""
+    flow, counts = workload.sass.flow, workload.sass_counts
+    in_loop = np.isin(flow.block_of, list(flow.innermost_loops()))
+    once = ~in_loop & (counts <= 1.01 * workload.blocks * workload.warps_per_block)  # counts are estimates
+    capped = np.minimum(counts, blocks * workload.warps_per_block)
+    return replace(workload, sass_counts=np.where(once, capped, counts))
 
 
 def _phase_starts(workload: Workload) -> list[int]:
