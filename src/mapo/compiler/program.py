@@ -16,7 +16,7 @@ from mapo.errors import Location
 from mapo.kernel.wheels import fingerprint, wheel_path
 
 if TYPE_CHECKING:
-    from mapo.kernel import Kernel
+    from mapo.kernel import Kernel, Variable
 
 # With a driver installed NVRTC would otherwise start it, for a cache that Mapo's own makes needless.
 _OPTIONS = (
@@ -69,6 +69,26 @@ class Compiled:
     @property
     def function(self) -> ptx.Function:
         return self.module.functions[self.entry]
+
+    def symbol_of(self, variable: Variable) -> str | None:
+        """Its name in the PTX and the cubin; None if the compiler dropped it."""
+        symbols = self.module.variables
+        if variable.symbol in symbols:
+            return variable.symbol
+        # NVRTC and Clang spell a name differently where it is private to the file, as a `static` one is.
+        return next((symbol for symbol in symbols if _source_name(symbol) == variable.name), None)
+
+
+def _source_name(symbol: str) -> str:
+    """`_ZN2ns1aE` is `ns::a`. The scopes that NVRTC makes up for private names are left out."""
+    if not symbol.startswith("_ZN"):
+        return symbol
+    scopes, rest = [], symbol.removeprefix("_ZN")
+    while length := re.match(r"\d+", rest):
+        end = length.end() + int(length[0])
+        scopes.append(rest[length.end() : end])
+        rest = rest[end:]
+    return "::".join(scope for scope in scopes if not scope.startswith(("_INTERNAL_", "_GLOBAL__N_")))
 
 
 def compile_kernel(kernel: Kernel, arch: str | None = None) -> Compiled:
