@@ -14,12 +14,13 @@ import mapo
 from mapo.analysis.table import read_table
 from mapo.gpus import load_gpu
 from mapo.hardware import hold_contest
+from mapo.kernel import Data, LaunchOptions, read_kernel
 
 EVERY_KIND_OF_ARGUMENT = """
 #include <cuda_bf16.h>
 struct Point { double x; short tag; };
 struct View { int pitch; float* cells; };
-__constant__ float gains[4];
+static __constant__ float gains[4];
 __device__ int tally[2] = {5, 7};
 __device__ float unused[8];
 // mapo: --grid 2 --block 32 --shared 60000 --arg again=sums --arg view.pitch=2 --arg small=-3
@@ -42,7 +43,8 @@ FAKE_NCU = """\
 import subprocess, sys
 words = sys.argv[1:]
 option = lambda name: words[words.index(name) + 1]
-assert (option("--clock-control"), option("--cache-control"), option("--launch-skip")) == ("none", "all", "1")
+assert (option("--clock-control"), option("--launch-skip")) == ("none", "1")
+assert (option("--cache-control"), option("--replay-mode")) == MODES
 subprocess.run(words[words.index("--log-file") + 2 :], check=True)
 with open(option("--log-file"), "w") as log:
     print("==PROF== Connected to process 1", file=log)
@@ -122,9 +124,16 @@ def test_a_wrong_output_is_status_1_and_a_warm_cache_is_not_flushed(stand_in, co
     assert "mapo_read" not in stand_in.work()
 
 
-def test_counters_join_their_kernels_row(stand_in, scaler, ncu):
-    ncu(FAKE_NCU)
-    (row,) = mapo.measure(scaler(), counters=True).rows
+def test_a_pointer_keeps_its_misalignment(stand_in, write):
+    text = "// mapo: --grid 1 --block 1\n__global__ void low_bits(int* out) { *out = (size_t)out % 256; }"
+    options = LaunchOptions(args={"out": Data(array=np.int32([-1]), offset=5)})
+    assert mapo.measure(read_kernel(write(text), options)).rows[0].checks == {"emulator": ""}
+
+
+@pytest.mark.parametrize(("cache", "modes"), [("cold", ("all", "kernel")), ("warm", ("none", "application"))])
+def test_counters_join_their_kernels_row(cache, modes, stand_in, scaler, ncu):
+    ncu(f"MODES = {modes}\n{FAKE_NCU}")
+    (row,) = mapo.measure(scaler().with_options(LaunchOptions(cache=cache)), counters=True).rows
     assert row.metrics["smsp__inst_executed.sum"] == 1234.5
     assert "dram__bytes_read.sum" not in row.metrics
     assert stand_in.work()[-3:] == ["event", "_Z5scalePKfPfi", "_Z5scalePKfPfi"]

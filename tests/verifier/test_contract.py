@@ -106,3 +106,33 @@ def test_anything_that_runs_a_trials_inputs_can_be_a_candidate(write):
     wrong = read_kernel(write(elementwise("y[i] = x[i];"), "wrong.cu"))
     assert verify_resized(original, pair(original, original).run_checked).equivalent
     assert not verify_resized(original, pair(original, wrong).run_checked).equivalent
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "static __constant__ float gain[4];",
+        "namespace { __constant__ float gain[4]; }",
+        "namespace ops { static __device__ float gain[4]; } using namespace ops;",
+    ],
+)
+def test_a_variable_that_is_private_to_its_file_has_values_too(before, verify):
+    original = elementwise("y[i] = gain[i % 4] * x[i];", before=before)
+    assert not verify(original, original.replace("i % 4", "i % 2")).equivalent
+
+
+def test_a_candidate_with_no_launch_is_bad_input(verify):
+    with pytest.raises(InputError, match=r"b.cu.*needs a value for --grid"):
+        verify(SQUARE, SQUARE.replace("// mapo:", "//"))
+
+
+@pytest.mark.parametrize(
+    ("given", "term", "trial"), [("", "bias[i]", "bias null"), ("--arg bias=null", "0", "bias not null")]
+)
+def test_an_optional_pointer_is_tried_both_ways(given, term, trial, verify):
+    optional = "(bias ? bias[i] : 0)"
+    original = elementwise(
+        f"y[i] = x[i] + {optional};", f"--arg n=1000 {given}", "float* x, float* y, float* bias"
+    )
+    assert verify(original, original).equivalent
+    assert f"({trial})" in verify(original, original.replace(optional, term)).reason

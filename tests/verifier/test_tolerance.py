@@ -128,3 +128,17 @@ def test_results_that_are_never_finite_decide_nothing(verify):
     original = elementwise("y[i] = sqrtf(-1 - x[i] * x[i]);")
     with pytest.raises(UndecidedError, match="no finite result"):
         verify(original, original)
+
+
+def test_gelu_may_be_written_with_a_sigmoid(verify):
+    inner = "float v = x[i], u = 0.79788456f * (v + 0.044715f * v * v * v);"
+    original = elementwise(f"{inner} y[i] = 0.5f * v * (1 + tanhf(u));")
+    assert verify(original, elementwise(f"{inner} y[i] = v / (1 + expf(-2 * u));")).equivalent
+    assert not verify(
+        original, elementwise(f"{inner} y[i] = v < -3 ? 0 : v / (1 + expf(-2 * u));")
+    ).equivalent
+
+
+def test_a_mask_does_not_hide_a_dropped_clamp(verify):
+    original = elementwise("y[i] = i % 4 ? -1e30f : 3 * fminf(x[i], 20);")
+    assert not verify(original, elementwise("y[i] = i % 4 ? -1e30f : 3 * x[i];")).equivalent

@@ -5,6 +5,7 @@ Part of the launch runs in the emulator first, so a kernel that it finds at faul
 
 import io
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,7 +19,7 @@ from mapo.errors import InputError
 from mapo.hardware.runner import formats
 from mapo.kernel import BufferSpec, Kernel, Launch, parameter_bytes, resolve_launch, scalar_fields
 from mapo.verifier.blocks import corner_blocks
-from mapo.verifier.execution import gather
+from mapo.verifier.execution import gather, has_global_atomics
 
 Store = Callable[[bytes, str], str]
 """Takes a file's content and suffix, and gives its name in the bundle."""
@@ -41,8 +42,7 @@ def prepare_launch(
         )
     launch = resolve_launch(kernel)
     device = Device(compiled, kernel, launch, seed=formats.SEED, track_writes=True)
-    atomics = [item for item in compiled.module.instructions if item.opcode in ("atom", "red")]
-    blocks_cooperate = any("shared" not in item.name for item in atomics)
+    blocks_cooperate = has_global_atomics(compiled.module)
     is_whole = _emulate(device, launch, wants_all=blocks_cooperate)
     known = {buffer["name"]: buffer["touched"] for buffer in original["buffers"]} if original else {}
     pointees = {
@@ -53,7 +53,7 @@ def prepare_launch(
         for name, spec in pointees.items()
     ]
     buffers += _variables(kernel, compiled, launch, store)
-    is_predictable = (is_whole or not blocks_cooperate) and not _uses_results(compiled.module, atomics)
+    is_predictable = (is_whole or not blocks_cooperate) and not _uses_atomic_results(compiled.module)
     return formats.Launch(
         cubin=store(compiled.assembled.cubin, ".cubin"),
         entry=compiled.entry,
@@ -111,6 +111,8 @@ def _buffer(name: str, spec: BufferSpec, touched: int, store: Store) -> formats.
     slack = touched // _SLACK_DIVISOR + _SLACK_ELEMENTS
     buffer = _layout(name, spec.dtype, touched + slack if spec.length is None else spec.length)
     buffer["touched"] = touched
+    if spec.offset:
+        buffer["offset"] = spec.offset
     if spec.data is None:
         buffer["fill"] = (spec.fill.kind, spec.fill.low, spec.fill.high)
     else:
@@ -120,21 +122,25 @@ def _buffer(name: str, spec: BufferSpec, touched: int, store: Store) -> formats.
 
 def _variables(kernel: Kernel, compiled: Compiled, launch: Launch, store: Store) -> Iterator[formats.Buffer]:
     for variable in kernel.variables:
-        if (
-            variable.name in kernel.pointers or compiled.ptx_text.count(variable.symbol) < 2
-        ):  # declared at most
+        symbol = compiled.symbol_of(variable)
+        if variable.name in kernel.pointers or symbol is None or not _is_used(symbol, compiled):
             continue
         if spec := launch.buffers.get(variable.name):
             buffer = _buffer(variable.name, spec, variable.length, store)
         else:
             buffer = _layout(variable.name, variable.dtype, variable.length)
-        buffer["symbol"] = variable.symbol
+        buffer["symbol"] = symbol
         yield buffer
 
 
-def _uses_results(module: ptx.Module, atomics: list[ptx.Instruction]) -> bool:
+def _is_used(symbol: str, compiled: Compiled) -> bool:
+    """Named again after its declaration. Otherwise the cubin need not have it."""
+    return len(re.findall(rf"[\s\[({{]{re.escape(symbol)}\b", compiled.ptx_text)) > 1
+
+
+def _uses_atomic_results(module: ptx.Module) -> bool:
     """What an atomic returns depends on the order of the threads, which differs on the GPU."""
-    results = {item.operands[0] for item in atomics if item.opcode == "atom"}
+    results = {item.operands[0] for item in module.instructions if item.opcode == "atom"}
     return any(operand in results for item in module.instructions for operand in item.operands[1:])
 
 

@@ -1,15 +1,10 @@
 """Decides by testing whether two kernels compute the same thing."""
 
-from mapo.verifier.execution import Execution, Runner
-from mapo.verifier.inputs import Inputs
 from mapo.verifier.sequence import verify_sequence
 from mapo.verifier.verdict import Trial, Verdict
 from mapo.verifier.verify import require_sound, verify_kernels, verify_resized
 
 __all__ = [
-    "Execution",
-    "Inputs",
-    "Runner",
     "Trial",
     "Verdict",
     "require_sound",

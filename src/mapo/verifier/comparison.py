@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mapo.verifier.baseline import Baseline, chunks
 from mapo.verifier.execution import Execution, Indices, Memory, gather
 from mapo.verifier.fields import Field, differs, fields_of
-from mapo.verifier.tolerance import Suspects, beyond_own_rounding, unexplained
+from mapo.verifier.tolerance import Suspects, beyond_notice, beyond_own_rounding, unexplained
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,12 @@ class Mismatch:
 
 
 def compare(
-    baseline: Baseline, candidate: Execution, *, exact: bool, elements: Mapping[str, Indices] | None = None
+    baseline: Baseline,
+    candidate: Execution,
+    *,
+    exact: bool,
+    is_extreme: bool = False,
+    elements: Mapping[str, Indices] | None = None,
 ) -> Mismatch | None:
     """Every buffer whole, inputs too, or only the given elements."""
     if elements is None and (unshared := _unshared_variable(baseline, candidate)):
@@ -32,6 +37,8 @@ def compare(
         chosen = None if elements is None else elements[name]
         for suspects in _differences(baseline.memory, candidate.memory, name, chosen):
             left = suspects if exact else beyond_own_rounding(baseline, suspects)
+            if is_extreme and not exact:
+                left = beyond_notice(baseline, left)
             parts.setdefault(suspects.field, []).append(left)
         groups += [group for field in parts if (group := _joined(parts[field]))]
     wrong = (groups[0] if exact else unexplained(baseline, groups)) if groups else None

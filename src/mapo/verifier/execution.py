@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from mapo.compiler import Compiled, compile_kernel
+from mapo.compiler import Compiled, compile_kernel, ptx
 from mapo.emulator import Device, Fault, Outcome
 from mapo.kernel import Kernel, Launch
 from mapo.verifier.blocks import corner_blocks, neighbour_blocks
@@ -118,10 +118,10 @@ class Subject:
             np.sum([outcome.executed for outcome in outcomes], axis=0),
         )
 
-    def has_global_atomics(self) -> bool:
-        """Then several blocks may have a part in one element."""
-        instructions = self.compiled.module.instructions
-        return any(one.opcode in ("atom", "red") and "shared" not in one.name for one in instructions)
+
+def has_global_atomics(module: ptx.Module) -> bool:
+    """Then several blocks may have a part in one element."""
+    return any(one.opcode in ("atom", "red") and "shared" not in one.name for one in module.instructions)
 
 
 def gather(read: Callable[[str, int, int], NDArray[Any]], name: str, elements: Indices) -> NDArray[Any]:

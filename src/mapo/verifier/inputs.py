@@ -34,6 +34,7 @@ class Plan:
     scalars: Mapping[str, Number] = field(default_factory=dict)
     offsets: Mapping[str, int] = field(default_factory=dict)  # in elements past a 256-byte boundary
     fills: Mapping[str, Fill] = field(default_factory=dict)
+    toggled: str = ""  # a pointer that is null if it was given a buffer, and the other way round
     seed: int = 0
     is_extreme: bool = False  # made-up values that may overflow, which then proves nothing
 
@@ -63,6 +64,9 @@ def resolve_inputs(kernel: Kernel, plan: Plan) -> Inputs:
         )
         for name, spec in launch.buffers.items()
     }
+    if plan.toggled:
+        spec = buffers[plan.toggled]
+        buffers[plan.toggled] = BufferSpec(spec.dtype, None if spec.is_null else 0, is_null=not spec.is_null)
     return Inputs(launch, plan.seed).with_buffers(buffers)
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mapo.emulator import Outcome
 from mapo.verifier.blocks import neighbour_blocks
-from mapo.verifier.execution import Execution, Indices, Subject, gather
+from mapo.verifier.execution import Execution, Indices, Subject, gather, has_global_atomics
 from mapo.verifier.fields import differs
 from mapo.verifier.footprint import Footprint, fit_footprint, fullest_block
 from mapo.verifier.inputs import Inputs
@@ -20,7 +20,7 @@ class PartialLaunch:
     def __init__(self, subject: Subject, inputs: Inputs, budget: int) -> None:
         self.subject = subject
         self.grid = subject.launch_for(inputs).grid
-        self.accumulates = subject.has_global_atomics()
+        self.accumulates = has_global_atomics(subject.compiled.module)
         self.blocks: list[int] = []
         self._inputs = inputs
         self._budget = budget

@@ -5,10 +5,12 @@ import itertools
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from mapo.kernel import BufferSpec, Fill, Kernel
+from mapo.kernel import BufferSpec, Fill
 from mapo.kernel.values import integer_range
+from mapo.verifier.execution import Subject
 from mapo.verifier.fields import fields_of
 from mapo.verifier.inputs import Inputs, Number, Plan
+from mapo.verifier.optional import optional_pointers
 from mapo.verifier.shapes import Wish, odd, realize
 from mapo.verifier.sizes import Sizes, free_integers, free_scalars
 
@@ -64,7 +66,8 @@ _FILLS: Mapping[str, tuple[Sequence[Wish], _FillFor]] = {
 
 
 class Planner:
-    def __init__(self, kernel: Kernel, given: Inputs, sizes: Sizes) -> None:
+    def __init__(self, original: Subject, given: Inputs, sizes: Sizes) -> None:
+        kernel = original.kernel
         self._sizes = sizes
         self._active = [size for size in sizes.sizes if size.power]
         self._buffers = given.launch.buffers
@@ -75,6 +78,7 @@ class Planner:
         self._pointers = [
             name for name in kernel.pointers if name in self._buffers and not self._buffers[name].is_null
         ]
+        self._optional = [name for name in optional_pointers(original) if name in self._buffers]
 
     def resized(self) -> list[Plan]:
         groups = (self._small(), self._tiles(), self._alignments(), self._edges(), self._data(), self._long())
@@ -121,6 +125,9 @@ class Planner:
         for name in self._floats:
             for value in (0.0, 1.0, -0.7):
                 yield Plan(f"{name} at {value:g}", {**base.scalars, name: value}, is_extreme=True)
+        for name in self._optional:
+            purpose = f"{name} {'not null' if self._buffers[name].is_null else 'null'}"
+            yield Plan(purpose, base.scalars, toggled=name)
         counts = {size.name for size in self._active if size.is_count}
         for name, given in self._integers.items():
             if given <= _FLAG_VALUES[-1] and name not in counts:

@@ -10,7 +10,7 @@ from mapo.kernel import Data, Kernel
 from mapo.verifier.baseline import Baseline
 from mapo.verifier.blocks import probe_blocks
 from mapo.verifier.comparison import compare
-from mapo.verifier.execution import Subject
+from mapo.verifier.execution import Subject, has_global_atomics
 from mapo.verifier.inputs import Inputs, Plan, resolve_inputs
 from mapo.verifier.plans import Planner
 from mapo.verifier.sizes import learn_sizes
@@ -47,7 +47,7 @@ class Reference:
 
     @functools.cached_property
     def planner(self) -> Planner:
-        return Planner(self.original.kernel, self.given, learn_sizes(self.original, self.given))
+        return Planner(self.original, self.given, learn_sizes(self.original, self.given))
 
     @functools.cached_property
     def _faults(self) -> tuple[Fault, ...]:
@@ -78,7 +78,7 @@ class Reference:
 
     def depends_on_block_order(self, plan: Plan, budget: int) -> bool:
         """As where threads take places in a list from an atomic counter."""
-        baseline = self.baseline(plan, budget) if self.original.has_global_atomics() else ""
+        baseline = self.baseline(plan, budget) if has_global_atomics(self.original.compiled.module) else ""
         if isinstance(baseline, str):
             return False
         execution = self.original.run(baseline.inputs, budget, range(baseline.inputs.launch.grid.size)[::-1])

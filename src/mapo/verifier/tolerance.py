@@ -25,6 +25,7 @@ _COARSE_RUNS = 3
 _ONE_SIGN = 8
 _GROSS = 1 / 16
 _OUTPUTS_PER_TIE = 1000
+_LARGEST_TYPICAL = 100
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,17 @@ class Suspects:
 def beyond_own_rounding(baseline: Baseline, suspects: Suspects) -> Suspects:
     """The cheap test, which needs no further run and settles all but the elements with cancellation."""
     return suspects.where(~(suspects.distance(suspects.got) <= _allowance(baseline, suspects)))
+
+
+def beyond_notice(baseline: Baseline, suspects: Suspects) -> Suspects:
+    """On extreme data a formula saturates, as `1 + tanh(x)` does, where an equal one keeps a tiny tail.
+
+    Those differ by less than the last place of a typical output. A mask such as -1e30 is not typical.
+    """
+    if not suspects.field.is_floating or not baseline.rounding(suspects.name).scatter:
+        return suspects
+    typical = min(baseline.outputs(suspects.name).typical(suspects.field), _LARGEST_TYPICAL)
+    return suspects.where(~(suspects.distance(suspects.got) <= suspects.field.epsilon * typical))
 
 
 def unexplained(baseline: Baseline, groups: list[Suspects]) -> Suspects | None:

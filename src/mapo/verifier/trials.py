@@ -77,7 +77,7 @@ class Trials:
         mismatch = self.misconduct(baseline.inputs, execution.faults)
         if mismatch is None and not execution.finished:
             mismatch = Mismatch(f"the candidate has not finished after {execution.work:,} warp instructions")
-        mismatch = mismatch or compare(baseline, execution, exact=self.exact)
+        mismatch = mismatch or compare(baseline, execution, exact=self.exact, is_extreme=plan.is_extreme)
         if mismatch is None:
             self.covered |= execution.executed > 0
             count = sum(outputs.count for outputs in changed if outputs.has_numbers)
@@ -106,9 +106,8 @@ class Trials:
     def misconduct(self, inputs: Inputs, faults: tuple[Fault, ...]) -> Mismatch | None:
         """What the candidate did wrong, whatever its results."""
         for fault in self.reference.faults_that_count(faults):
-            place = (
-                "" if fault.kind == "race" else f" at line {fault.line}"
-            )  # a race's message has both lines
+            # A race's message has both lines.
+            place = "" if fault.kind == "race" else f" at line {fault.line}"
             description = f"the candidate {_FAULT_VERBS[fault.kind]}{place}: {fault.message}"
             if fault.kind == "out-of-bounds" and any(
                 one.length is None for one in inputs.launch.buffers.values()

@@ -13,7 +13,7 @@ from mapo.verifier.reference import GIVEN, Reference
 from mapo.verifier.sizes import free_integers
 from mapo.verifier.timed import TimedTrial
 from mapo.verifier.trials import Trials
-from mapo.verifier.verdict import Trial, Verdict
+from mapo.verifier.verdict import Verdict
 
 # Budgets count warp instructions, not time, so that a verdict is the same on every machine.
 _WORK_PER_SECOND = 25_000_000
@@ -27,20 +27,21 @@ def verify_kernels(
 ) -> Verdict:
     """With `exact`, floats must match bit for bit.
 
-    Raises KernelFaultError if the original races or faults, InputError if the parameters differ, and
-    UndecidedError where too little could be run.
+    Raises KernelFaultError if the original races or faults, InputError if the parameters differ or the
+    candidate has no launch, and UndecidedError where too little could be run.
     """
     subject = pair(original, candidate)
     if original.c_function:  # its one thread cannot be sampled
         return verify_resized(original, subject.run_checked, exact=exact)
     reference = Reference.of(original)
     budget = int(seconds * _WORK_PER_SECOND)
+    subject.launch_for(reference.given)  # a launch that is missing or mistyped is bad input, and no verdict
     trials = _resized_trials(reference, subject.run_checked, exact, budget)
+    if not trials.failed:
+        _add_made_up_trials(trials, candidate, budget)
     for plan in _timed_plans(reference, candidate):
         if not trials.failed:
             TimedTrial(trials, subject, plan, budget).run()
-    if not trials.failed:
-        trials.record += _made_up_trials(original, candidate, exact, budget)
     return _conclude(trials, budget)
 
 
@@ -66,14 +67,15 @@ def _resized_trials(reference: Reference, run_candidate: Runner, exact: bool, bu
     return trials
 
 
-def _made_up_trials(original: Kernel, candidate: Kernel, exact: bool, budget: int) -> list[Trial]:
-    """A captured launch has one size and one set of data, which nobody chose for testing."""
-    for variant in with_made_up_data(original):
+def _add_made_up_trials(trials: Trials, candidate: Kernel, budget: int) -> None:
+    """A captured launch has one size, often too large to run whole, and data that nobody chose as a test."""
+    for variant in with_made_up_data(trials.reference.original.kernel):
         with contextlib.suppress(KernelFaultError):
-            return _resized_trials(
-                Reference.of(variant), pair(variant, candidate).run_checked, exact, budget
-            ).record
-    return []
+            runner = pair(variant, candidate).run_checked
+            made_up = _resized_trials(Reference.of(variant), runner, trials.exact, budget)
+            trials.record += made_up.record
+            trials.covered |= made_up.covered
+            return
 
 
 def _timed_plans(reference: Reference, candidate: Kernel) -> list[Plan]:

@@ -63,7 +63,8 @@ class Image:
         packed = bytearray(size + -size % 8)
         for offset, argument in zip(offsets.values(), arguments, strict=True):
             packed[offset : offset + len(argument)] = argument
-        reached = {word: memory[word] for word in memoryview(packed).cast("Q") if word in memory}
+        starts = (word - word % 2**32 for word in memoryview(packed).cast("Q"))
+        reached = {start: memory[start] for start in starts if start in memory}
         blocks = [*reached.values(), *self.variables.values()]
         key = self._text, name, shape, bytes(packed), *(hashlib.sha1(block).digest() for block in blocks)
         if key not in _earlier_runs:

@@ -1,5 +1,6 @@
 """Timing work on the GPU: warm-up, repeats, and a cold or a warm L2."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable
@@ -44,8 +45,8 @@ class Bench:
                 self._evict()  # by reading: writing would leave dirty lines for the kernel to write back
             return self._microseconds(action)
 
-        _repeat(once, _WARM_UP_SECONDS, fewest=1)
-        times = _repeat(once, _REPEAT_SECONDS, fewest=_FEWEST_REPEATS)
+        _repeat(once, _WARM_UP_SECONDS)
+        times = _repeat(once, _REPEAT_SECONDS, fewest=_FEWEST_REPEATS, most=_MOST_REPEATS)
         lower, median, upper = statistics.quantiles(times, method="inclusive")
         return {
             "median_us": median,
@@ -71,8 +72,10 @@ def spare_bytes(device: DeviceFacts) -> int:
     return _EVICTING_MULTIPLE * device["l2_bytes"]
 
 
-def _repeat(once: Callable[[], float], seconds: float, *, fewest: int) -> list[float]:
+def _repeat(
+    once: Callable[[], float], seconds: float, *, fewest: int = 1, most: float = math.inf
+) -> list[float]:
     times, deadline = list[float](), time.monotonic() + seconds
-    while len(times) < fewest or (len(times) < _MOST_REPEATS and time.monotonic() < deadline):
+    while len(times) < fewest or (len(times) < most and time.monotonic() < deadline):
         times.append(once())
     return times

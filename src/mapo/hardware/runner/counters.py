@@ -17,12 +17,15 @@ def read_counters(job: Job, launching: Sequence[str]) -> Outcome:
     ncu = shutil.which("ncu") or shutil.which("ncu", path="/usr/local/cuda/bin")
     if ncu is None:
         return Outcome(status="skipped", message="Nsight Compute (ncu) is not on PATH")
+    is_cold = job["label"]["cache"] == "cold"
     with tempfile.TemporaryDirectory(prefix="mapo-") as folder:
         log = Path(folder, "ncu.csv")
         log.touch()
         options = {
             "--clock-control": "none",  # its default would change the clocks of a GPU that others share
-            "--cache-control": "all" if job["label"]["cache"] == "cold" else "none",
+            "--cache-control": "all" if is_cold else "none",
+            # Between the passes of a kernel replay ncu restores memory, which would disturb warm caches.
+            "--replay-mode": "kernel" if is_cold else "application",
             "--launch-skip": "1",
             "--launch-count": "1",
             "--metrics": ",".join(job["metrics"]),

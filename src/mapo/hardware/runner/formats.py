@@ -30,6 +30,7 @@ class Buffer(TypedDict):
     touched: int  # up to the last element that the emulator saw used
     item_bytes: int
     fields: list[Field]
+    offset: NotRequired[int]  # it starts this many elements past a 256-byte boundary
     symbol: NotRequired[str]  # of a __device__ or __constant__ variable
     fill: NotRequired[tuple[str, float, float]]
     data: NotRequired[str]  # a file of raw bytes
@@ -44,9 +45,7 @@ class Launch(TypedDict):
     cache: str
     buffers: list[Buffer]
     arguments: list[str]  # in hexadecimal
-    pointers: list[
-        tuple[int, int, str]
-    ]  # an argument, an offset in it, and the buffer whose address goes there
+    pointers: list[tuple[int, int, str]]  # an argument, an offset in it, and the buffer that it points to
     tolerance: float
     emulated: str | None  # a .npz of some elements as the emulator left them
 

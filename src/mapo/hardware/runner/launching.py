@@ -31,8 +31,9 @@ class _Loaded:
             if "symbol" in buffer:
                 self.addresses[name] = module.variable(buffer["symbol"])
             else:
-                size = buffer["length"] * buffer["item_bytes"]
-                self.addresses[name] = resources.enter_context(driver.allocation(size))
+                skipped = buffer.get("offset", 0) * buffer["item_bytes"]
+                size = skipped + buffer["length"] * buffer["item_bytes"]
+                self.addresses[name] = resources.enter_context(driver.allocation(size)) + skipped
             if "fill" in buffer or "data" in buffer:
                 self.initial[name] = _contents(folder, json.dumps(buffer))
                 driver.upload(self.addresses[name], self.initial[name])
