@@ -1,4 +1,4 @@
-"""The share of a folder's kernels that Mapo reads, compiles and decodes, with a line for each that it refuses.
+"""The share of a folder's kernels that Mapo reads, compiles and decodes, and a line for each refusal.
 
 python benchmarks/real_files.py LS-CAT/data/kernels --sample 1000 --skip main.cu
 """

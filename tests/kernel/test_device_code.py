@@ -34,6 +34,7 @@ FILES = {
     'extern "C" { void host(); }' + storing("x + r::y"),
     "a kernel defined outside its namespace": "namespace a { __global__ void k(int*); }\n"
     "__global__ void a::k(int* out) { *out = 42; }",
+    "a device function of the same name": "__device__ int k(float) { return 42; }" + storing("k(1.f)"),
     "pasted names": "__device__ int get_it() { return 42; }\n#define GET(x) get_##x()" + storing("GET(it)"),
     "a kernel from a macro": "#define MAKE(name, v) __global__ void name(int* o) { *o = v; }\n"
     "MAKE(other, gone)\nMAKE(k, 42)\nint main() {}",

@@ -46,7 +46,7 @@ class DeviceCode:
     main_name: str
     text: str
     headers: Mapping[str, str]
-    name_expression: str = ""  # the kernel's name without parameters; other overloads are cut out
+    name_expression: str = ""  # C++ for the kernel's address
 
 
 @dataclass(frozen=True)

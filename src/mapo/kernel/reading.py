@@ -130,12 +130,23 @@ def _kernel(found: Found, name: str, options: LaunchOptions) -> Kernel:
         comment_span=lexed.characters(comment_span(declaration)),
         definition_span=lexed.characters(declaration.span),
         body_span=lexed.characters(declaration.body),
-        device_code=cut_device_code(found.outline, found.reach, declaration.file, without_parameters(name)),
+        device_code=cut_device_code(found.outline, found.reach, declaration.file, _address(found, name)),
         constants=constants_of(found.outline),
         libraries=unit.libraries,
         missing_header_hint=_host_hint(errors) or _undeclared_hint(unit) or _FRAGMENT_HINT,
         parse_error=str(errors[0]) if errors else None,
     )
+
+
+def _address(found: Found, name: str) -> str:
+    """Other kernels of the same name are cut out, but a device function may have it too."""
+    own = found.declaration
+    if found.function is None or all(
+        one.is_kernel or one.name != own.name for one in found.reach.declarations
+    ):
+        return without_parameters(name)
+    types = ", ".join(one.spelling for one in found.function.type.get_canonical().argument_types())
+    return f"static_cast<void (*)({types})>(&{without_parameters(name)})"
 
 
 def _as_error(unit: Unit, error: cindex.Diagnostic) -> InputError:

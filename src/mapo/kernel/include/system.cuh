@@ -123,6 +123,8 @@ template <class T> __device__ constexpr const T& min(const T& __a, const T& __b)
 template <class T> __device__ constexpr const T& max(const T& __a, const T& __b) { return __a < __b ? __b : __a; }
 }
 
+template <class T> __device__ float saturate(T __value) { return __saturatef(__value); }
+
 #include "legacy_shuffles.cuh"
 #define __any(predicate) __any_sync(__activemask(), predicate)
 #define __all(predicate) __all_sync(__activemask(), predicate)

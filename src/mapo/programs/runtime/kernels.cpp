@@ -86,8 +86,8 @@ cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arg
         packed.append(static_cast<const char*>(arguments[index]), size);
     }
     copy_mapped_memory(true);
-    Reply done = ask(
-        "launch", {number(stub), grid.x, grid.y, grid.z, block.x, block.y, block.z, int64_t(shared_bytes)}, packed);
+    int64_t shared = shared_bytes;
+    Reply done = ask("launch", {number(stub), grid.x, grid.y, grid.z, block.x, block.y, block.z, shared}, packed);
     copy_mapped_memory(false);
     fwrite(done.payload.data(), 1, done.payload.size(), stdout);
     fault = cudaError_t(done.values[1]);

@@ -40,7 +40,8 @@ std::pair<char* const, Registration>* registration_around(const void* pointer) {
 void mapo::copy_mapped_memory(bool to_device) {
     std::lock_guard<std::recursive_mutex> lock(registrations_lock);
     for (auto& [host, registration] : registrations())
-        if (char* copy = registration.copy) memcpy(to_device ? copy : host, to_device ? host : copy, registration.size);
+        if (char* copy = registration.copy)
+            memcpy(to_device ? copy : host, to_device ? host : copy, registration.size);
 }
 
 cudaError_t cudaMalloc(void** pointer, size_t size) { return allocate(pointer, size, cudaMemoryTypeDevice); }

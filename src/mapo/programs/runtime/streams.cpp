@@ -73,7 +73,8 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, uns
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
-    if (!start || !end || start->nanoseconds < 0 || end->nanoseconds < 0) return fail(cudaErrorInvalidResourceHandle);
+    if (!start || !end || start->nanoseconds < 0 || end->nanoseconds < 0)
+        return fail(cudaErrorInvalidResourceHandle);
     *milliseconds = (end->nanoseconds - start->nanoseconds) / 1e6;
     return cudaSuccess;
 }

@@ -10,7 +10,9 @@ struct cudaArray {
     cudaChannelFormatDesc format;
     cudaExtent extent;  // 1 where unused; layers come last
 
-    char* at(size_t x_bytes, size_t y) const { return static_cast<char*>(memory.ptr) + y * memory.pitch + x_bytes; }
+    char* at(size_t x_bytes, size_t y) const {
+        return static_cast<char*>(memory.ptr) + y * memory.pitch + x_bytes;
+    }
 };
 
 namespace {
@@ -20,9 +22,10 @@ size_t texel_bytes(const cudaChannelFormatDesc& format) { return (format.x + for
 }  // namespace
 
 cudaMemcpy3DParms mapo::without_arrays(cudaMemcpy3DParms copy) {
-    if (cudaArray_t array = copy.srcArray ? copy.srcArray : copy.dstArray) copy.extent.width *= texel_bytes(array->format);
-    if (cudaArray_t array = copy.srcArray) copy.srcPtr = array->memory, copy.srcPos.x *= texel_bytes(array->format);
-    if (cudaArray_t array = copy.dstArray) copy.dstPtr = array->memory, copy.dstPos.x *= texel_bytes(array->format);
+    cudaArray_t from = copy.srcArray, to = copy.dstArray;
+    if (from || to) copy.extent.width *= texel_bytes((from ? from : to)->format);
+    if (from) copy.srcPtr = from->memory, copy.srcPos.x *= texel_bytes(from->format);
+    if (to) copy.dstPtr = to->memory, copy.dstPos.x *= texel_bytes(to->format);
     return copy;
 }
 
@@ -56,7 +59,8 @@ cudaError_t cudaFreeArray(cudaArray_t array) {
     return cudaFree(texels);
 }
 
-cudaError_t cudaMemcpyToArray(cudaArray_t to, size_t x, size_t y, const void* from, size_t size, cudaMemcpyKind kind) {
+cudaError_t cudaMemcpyToArray(cudaArray_t to, size_t x, size_t y, const void* from, size_t size,
+                              cudaMemcpyKind kind) {
     return cudaMemcpy(to->at(x, y), from, size, kind);
 }
 
@@ -88,7 +92,8 @@ cudaError_t cudaCreateTextureObject(cudaTextureObject_t* handle, const cudaResou
         texels = {{pitched.devPtr, pitched.pitchInBytes}, pitched.desc, {pitched.width, pitched.height, 1}};
     }
     const cudaChannelFormatDesc& format = texels.format;
-    if (view || !format.x || format.f > cudaChannelFormatKindFloat) ask("unsupported", {}, "a texture view or a packed format");
+    if (view || !format.x || format.f > cudaChannelFormatKindFloat)
+        ask("unsupported", {}, "a texture view or a packed format");
     const int64_t settings[] = {
         number(texels.memory.ptr), format.f, format.x / 8, int64_t(texel_bytes(format)) / (format.x / 8),
         int64_t(texels.extent.width), int64_t(texels.extent.height), int64_t(texels.extent.depth),
