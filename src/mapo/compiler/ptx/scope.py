@@ -25,6 +25,7 @@ from mapo.compiler.ptx.operands import (
 _OPERAND = re.compile(r"(?:[^,\[{(]++|\[[^\]]*+\]|\{[^}]*+\}|\([^)]*+\))++")
 _NAME = re.compile(NAME)
 _SPECIAL = re.compile(r"%[a-z_]+(?:\d+(?:_64)?|\.[xyzw])?")
+_NUMBERED_SPECIALS = ("%clock", "%pm", "%envreg", "%reserved_smem_offset_")
 _HANDLE_AND_COORDINATES = re.compile(rf"({NAME})\s*,\s*\{{([^}}]*)\}}")
 _NAME_PLUS_NUMBER = re.compile(rf"({NAME})\s*(?:\+\s*|(?=-))(-?\s*\w+)")
 
@@ -99,7 +100,7 @@ class Scope:
             return Symbol(name)
         if name == "_":
             return Sink()
-        if _SPECIAL.fullmatch(name) and (not number or prefix.startswith(("%clock", "%pm", "%envreg"))):
+        if _SPECIAL.fullmatch(name) and (not number or prefix.startswith(_NUMBERED_SPECIALS)):
             return Special(name)
         if _NAME.fullmatch(name):
             raise MalformedError(f"{name[:80]} is not declared")
