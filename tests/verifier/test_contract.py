@@ -136,3 +136,11 @@ def test_an_optional_pointer_is_tried_both_ways(given, term, trial, verify):
     )
     assert verify(original, original).equivalent
     assert f"({trial})" in verify(original, original.replace(optional, term)).reason
+
+
+def test_constant_memory_that_cannot_be_filled_is_refused(verify):
+    original = elementwise(
+        "y[i] = gain<float>[i % 4] * x[i];", before="template <class T> __constant__ T gain[4];"
+    )
+    with pytest.raises(UnsupportedError, match=r"cannot give values.*gain"):
+        verify(original, original.replace("i % 4", "i % 2"))

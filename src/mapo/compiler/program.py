@@ -78,6 +78,10 @@ class Compiled:
         # NVRTC and Clang spell a name differently where it is private to the file, as a `static` one is.
         return next((symbol for symbol in symbols if _source_name(symbol) == variable.name), None)
 
+    def uses(self, symbol: str) -> bool:
+        """Whether the PTX names it again after declaring it. Otherwise the cubin need not have it."""
+        return len(re.findall(rf"[\s\[({{]{re.escape(symbol)}\b", self.ptx_text)) > 1
+
 
 def _source_name(symbol: str) -> str:
     """`_ZN2ns1aE` is `ns::a`. The scopes that NVRTC makes up for private names are left out."""

@@ -5,7 +5,6 @@ Part of the launch runs in the emulator first, so a kernel that it finds at faul
 
 import io
 import math
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -123,7 +122,7 @@ def _buffer(name: str, spec: BufferSpec, touched: int, store: Store) -> formats.
 def _variables(kernel: Kernel, compiled: Compiled, launch: Launch, store: Store) -> Iterator[formats.Buffer]:
     for variable in kernel.variables:
         symbol = compiled.symbol_of(variable)
-        if variable.name in kernel.pointers or symbol is None or not _is_used(symbol, compiled):
+        if variable.name in kernel.pointers or symbol is None or not compiled.uses(symbol):
             continue
         if spec := launch.buffers.get(variable.name):
             buffer = _buffer(variable.name, spec, variable.length, store)
@@ -131,11 +130,6 @@ def _variables(kernel: Kernel, compiled: Compiled, launch: Launch, store: Store)
             buffer = _layout(variable.name, variable.dtype, variable.length)
         buffer["symbol"] = symbol
         yield buffer
-
-
-def _is_used(symbol: str, compiled: Compiled) -> bool:
-    """Named again after its declaration. Otherwise the cubin need not have it."""
-    return len(re.findall(rf"[\s\[({{]{re.escape(symbol)}\b", compiled.ptx_text)) > 1
 
 
 def _uses_atomic_results(module: ptx.Module) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 from mapo.emulator import Fault, KernelFaultError
-from mapo.errors import InputError
+from mapo.errors import InputError, UnsupportedError
 from mapo.kernel import Data, Kernel
 from mapo.verifier.baseline import Baseline
 from mapo.verifier.blocks import probe_blocks
@@ -34,6 +34,7 @@ class Reference:
     def __init__(self, kernel: Kernel) -> None:
         self.given = resolve_inputs(kernel, GIVEN)
         self.original = Subject.of_original(kernel)
+        _require_known_constants(self.original)
         self._baselines: dict[str, Baseline | str] = {}
 
     @classmethod
@@ -102,6 +103,17 @@ class Reference:
         blocks = probe_blocks(self.given.launch.grid)
         probe = self.original.run(self.given, budget // 8, blocks)
         return cost(probe.work / len(blocks) * self.given.launch.grid.size, probe.size)
+
+
+def _require_known_constants(original: Subject) -> None:
+    """Constant memory that no trial can fill would be all zeros, and hide whatever it multiplies."""
+    compiled = original.compiled
+    known = {compiled.symbol_of(variable) for variable in original.kernel.variables}
+    for symbol, variable in compiled.module.variables.items():
+        is_empty = variable.space == "const" and variable.initializer is None and not variable.relocations
+        if is_empty and symbol not in known and compiled.uses(symbol):
+            message = f"Mapo cannot give values to the `__constant__` variable {symbol}"
+            raise UnsupportedError(f"{message}; declare it outside templates", original.kernel.location)
 
 
 def _integers(inputs: Inputs) -> list[int]:
