@@ -1,8 +1,10 @@
 """Worker processes, one a core. A task can be killed, and one that crashes takes no other with it."""
 
 import contextlib
+import signal
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from multiprocessing import resource_tracker
 from typing import Any, Protocol, TypeVar, cast
 
 import pebble
@@ -38,10 +40,21 @@ def local_workers(seconds_a_task: float | None = None) -> Iterator[Workers]:
     # beside threads.
     pool = pebble.ProcessPool(count, context=get_context("loky"))
     try:
+        _start_deaf_to_interrupts(pool)
         yield _LocalWorkers(pool, seconds_a_task)
     finally:
         pool.stop()
         pool.join()
+
+
+def _start_deaf_to_interrupts(pool: pebble.ProcessPool) -> None:
+    """Workers inherit the mask. One that Ctrl-C reached while Python starts up would print a traceback."""
+    resource_tracker.ensure_running()  # starting it later would clear the mask
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        _ = pool.active  # which starts the thread that spawns them
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
 
 def describe_failure(error: BaseException) -> str:
