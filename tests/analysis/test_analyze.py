@@ -176,3 +176,10 @@ __global__ void keep(const float* in, float* out) {
     if (wanted(in + i)) out[i] = 1;
 }""")
     assert counts(analysis)[5, "out", "store"] == (4, 16, 16)
+
+
+def test_values_of_a_static_variable_that_reach_an_address_are_real(analyze):
+    analysis = analyze("""static __device__ int order[32];
+// mapo: --grid 1 --block 32 --arg order=[32]:arange
+__global__ void pick(const float* in, float* out) { out[threadIdx.x] = in[order[threadIdx.x]]; }""")
+    assert counts(analysis)[3, "in", "load"] == (1, 4, 4)

@@ -144,15 +144,17 @@ class _Sampler:
     def _stretch(
         self, traces: Iterable[Trace], motion: Motion | None, count: _Count | None = None
     ) -> Stretch:
-        templates, blocks, follows = None, [], []
+        templates, follows, seen = None, [], 0
+        blocks: list[NDArray[np.int64]] = []
         for trace in traces:
             templates = templates or TemplateSet(motion or Motion.still(self._grid, trace))
             distinct, which = distinct_blocks(trace, templates.motion)
             if count:
                 count(distinct, np.bincount(which).astype(np.float64))
-            if templates.events < _TEMPLATE_EVENTS and sum(map(len, blocks)) < self._effort.stretch:
+            if templates.events < _TEMPLATE_EVENTS and seen < self._effort.stretch:
                 follows.append(templates.add(distinct)[which])
                 blocks.append(trace.blocks)
+                seen += len(trace.blocks)
         assert templates is not None
         return Stretch(templates, places_of(np.concatenate(blocks), self._grid), np.concatenate(follows))
 

@@ -67,7 +67,8 @@ def _first_facts(kernel: Kernel, compiled: Compiled, launch: Launch) -> dict[_Ho
             facts[_MEMORY, slot.name].add((_POINTS, buffer))
             facts[_MEMORY, buffer].add((_DEPENDS, buffer))
     for variable in kernel.variables:
-        facts[_MEMORY, variable.symbol or variable.name].add((_DEPENDS, variable.name))
+        if symbol := compiled.symbol_of(variable):
+            facts[_MEMORY, symbol].add((_DEPENDS, variable.name))
     return facts
 
 

@@ -27,7 +27,7 @@ def digest_blocks(trace: Trace, shifts: NDArray[np.int64] | None = None) -> Dige
     _scan(
         trace.warp_starts, trace.site, trace.pattern, trace.base, trace.warps_per_block, shifts, sums, first
     )
-    factors = np.random.default_rng(0).integers(2**62, size=trace.warps_per_block + first.shape[1])
+    factors = np.random.default_rng(0).integers(2**62, size=trace.warps_per_block + len(first[0]))
     by_warp, by_instruction = np.split(factors, [trace.warps_per_block])
     work, addresses = sums.reshape(2, len(trace.blocks), -1) @ by_warp + trace.executed @ by_instruction
     return Digests(work, addresses, first)
