@@ -60,6 +60,10 @@ def test_a_capture_holds_the_data_from_before_the_launch_and_the_hosts_grid(prog
     assert [text.replace(" ", "") for text in kernel.options.grid] == ["(rows+32-1)//32", "(columns+8-1)//8"]
 
 
+def test_a_capture_holds_a_variable_that_is_private_to_its_file(program, profiled):
+    assert mapo.load(program.parent / "captures/clear-1.capture").options.args["blank"].array.tolist() == [0]
+
+
 def test_a_program_optimized_from_a_capture_passes_its_own_check_at_another_size(program, profiled, capfd):
     output, recipe = program.with_name("fast.cu"), program.with_name("swap.recipe")
     recipe.write_text("mapo recipe 1\ncudaize x=column:32 y=row:8\n")
@@ -77,7 +81,7 @@ def test_filters_and_stopping_early(program):
 
 def test_a_fault_is_reported_to_the_user_and_to_the_program(program, capfd):
     profile = mapo.profile(program, ["2", "2", "0"], **NO_ANALYSIS)
-    assert [(fault.kind, fault.line) for fault in profile.faults] == [("out-of-bounds", 12)]
+    assert [(fault.kind, fault.line) for fault in profile.faults] == [("out-of-bounds", 13)]
     assert "out[4]" in profile.faults[0].message
     assert (profile.exit_status, capfd.readouterr().out) == (3, "cudaErrorIllegalAddress\n")
 

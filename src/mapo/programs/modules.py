@@ -82,7 +82,7 @@ class LoadedKernel:
         self, shape: Shape, arguments: list[bytes], textures: Mapping[int, Texture], names: Mapping[int, str]
     ) -> Outcome:
         """`names` are of allocations, by address, for messages."""
-        symbols = decode(self._compiled).symbols
+        symbols = decode(self.compiled).symbols
         laid_out = bytearray(symbols.parameter_bytes)
         for parameter, value in zip(self.function.parameters, arguments, strict=True):
             offset = symbols.parameters[parameter.name]
@@ -95,11 +95,11 @@ class LoadedKernel:
             if block.address not in taken
         ]
         return RawDevice(
-            self._compiled, shape, bytes(laid_out), allocations, variables, textures=textures
+            self.compiled, shape, bytes(laid_out), allocations, variables, textures=textures
         ).run()
 
     @cached_property
-    def _compiled(self) -> Compiled:
+    def compiled(self) -> Compiled:
         """nvcc's PTX is only run, so it is never assembled."""
         home, unassembled = self.home, Assembled(b"", self.entry, 0, 0, 0, 0, 0)
         return Compiled(home.image.ptx_text, self.entry, home.module, home.arch, unassembled)

@@ -23,7 +23,7 @@ from mapo.kernel import (
 )
 from mapo.kernel.values import POINTER
 from mapo.programs.arena import Arena
-from mapo.programs.modules import LoadedKernel, LoadedModule
+from mapo.programs.modules import LoadedKernel
 from mapo.programs.service import Request
 
 _ALIGNMENT = 256
@@ -74,7 +74,7 @@ def snapshot(kernel: Kernel, request: Request) -> Kernel:
         for parameter, value in zip(kernel.parameters, request.arguments, strict=True)
         if not parameter.is_pointer
     }
-    args.update(_variables(kernel, request.kernel.home))
+    args.update(_variables(kernel, request.kernel))
     args.update(_buffers(kernel, pointer_values(kernel, request), request.kernel.home.arena))
     grid, block, shared_bytes = request.shape
     shapes = LaunchOptions(grid=_texts(grid), block=_texts(block), shared=str(shared_bytes), args=args)
@@ -95,12 +95,12 @@ def _scalar(value: NDArray[Any]) -> Argument:
     return Data(array=value)
 
 
-def _variables(kernel: Kernel, home: LoadedModule) -> Iterator[tuple[str, Argument]]:
+def _variables(kernel: Kernel, loaded: LoadedKernel) -> Iterator[tuple[str, Argument]]:
     for variable in kernel.variables:
-        if block := home.blocks.get(variable.symbol) or home.blocks.get(variable.name):
-            symbol = variable.symbol if variable.symbol in home.blocks else variable.name
-            if not variable.is_initialized or not np.array_equal(block.data, home.initial(symbol).memory):
-                yield variable.name, _copy(kernel, variable.name, block.data, variable.dtype, 0)
+        if symbol := loaded.compiled.symbol_of(variable):
+            content = loaded.home.blocks[symbol].data
+            if not variable.is_initialized or not np.array_equal(content, loaded.home.initial(symbol).memory):
+                yield variable.name, _copy(kernel, variable.name, content, variable.dtype, 0)
 
 
 def _buffers(kernel: Kernel, addresses: dict[str, int], arena: Arena) -> Iterator[tuple[str, Argument]]:

@@ -9,7 +9,8 @@ __global__ void scale(const float* in, float* out, int rows, int columns, float 
     if (row < rows && column < columns) out[row * columns + column] = factor * in[row * columns + column];
 }
 
-__global__ void clear(float* out) { out[threadIdx.x] = 0; }
+namespace { __constant__ float blank; }
+__global__ void clear(float* out) { out[threadIdx.x] = blank; }
 
 int main(int count, char** words) {
     int height = atoi(words[1]), width = atoi(words[2]), launches = count > 3 ? atoi(words[3]) : 1;
