@@ -49,7 +49,8 @@ _STATEMENTS = (
     "for (int q = 0; q < 3; ++q) for (int r = 0; r < 2; ++r) s += a[(i + q) * n + j + r] * b[q * 2 + r];",
     "for (int q = 0; q < k; ++q) {{ int u = q; {loop} u += b[q * k + p] * a[i * k + p]; s = s % 9 + u; }}",
     "{loop} c[i * n + j] += {inside};",
-    "{loop} s += {inside};",
+    "if (j <= i + 3) {{ int u = 1; {loop} u += {inside}; s += u; }} else s -= 1;",
+    "if (c[i * n + j] > 2) {{ c[i * n + j] = 1; s += 3; }} {loop} s += {inside};",
     "atomicAdd(total, s);",
     "atomicAdd(&bins[(s & 15) + 1], 1);",
 )
@@ -76,13 +77,14 @@ def random_kernel(random):
     )
     return f"""\
 // mapo: --grid ceil({ends[x]}/32),ceil({ends[y]}/4) --block 32,4 --arg m=256 --arg n=256 --arg k=64
-__global__ void nest(const int* a, const int* b, int* c, int* d, int* total, int* bins, int m, int n, int k) {{
+__global__ void nest(const int* a, const int* b, int* c, int* d, int* total, int* bins,
+                     int m, int n, int k) {{
     {index} {x} = blockIdx.x * blockDim.x + threadIdx.x;
     {index} {y} = blockIdx.y * blockDim.y + threadIdx.y;
     if ({guard}) {{
         int s = {random.choice(["0", "5", "c[i * n + j]"])}, top = 2;
 {body}
-        c[i * n + j] {random.choice(["=", "+="])} s + top;
+        c[i * n + j] += s + top;
     }}
 }}
 """
@@ -90,16 +92,16 @@ __global__ void nest(const int* a, const int* b, int* c, int* d, int* total, int
 
 def random_recipe(random, kernel):
     """Whichever of many random steps are legal, in an order that gives most of them a chance."""
-    draft = Draft.of(kernel, Freedoms(), as_nest=True)
-    for text in _steps(random, lambda: draft.program):
+    drafts = [Draft.of(kernel, Freedoms(), as_nest=True)]
+    for text in _steps(random, lambda: drafts[-1].program):
         try:
-            longer = draft.then(parse_step(text))
+            longer = drafts[-1].then(parse_step(text))
             if longer.program.block:
                 longer.finish()
-            draft = longer
+            drafts.append(longer)
         except IllegalStepError:
             pass
-    return Recipe(draft.steps)
+    return Recipe(drafts[-1].steps)
 
 
 def _steps(random, current):
@@ -135,9 +137,10 @@ def _steps(random, current):
         f"copy_to_texture {pick('ab')}",
         f"{pick(['pad', 'swizzle'])} {pick(tiles)}",
         f"unroll {loop()} 2",
+        f"copy_to_shared {pick('ab')}",
         "privatize total",
         f"privatize bins size={pick([8, 32])} copies={pick([1, 4])}",
         "peel_edges",
         "restrict",
     ]
-    yield from random.sample(later, 8)
+    yield from random.sample(later, 9)

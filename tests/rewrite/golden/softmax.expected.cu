@@ -28,8 +28,10 @@ softmax(const float* scores, float* weights, int m, int n) {
     for (int j = threadIdx.x; j < n; j += BLOCK_X) largest = fmaxf(largest, scores[(size_t)row * n + j]);
     #pragma unroll
     for (int distance = 1; distance < BLOCK_X; distance *= 2) {
-        largest = max(largest, __shfl_xor_sync(0xffffffff, largest, distance));
+        const float other_largest = __shfl_xor_sync(0xffffffff, largest, distance);
+        largest = fmaxf(largest, other_largest);
     }
+
     float sum = 1e-6f;
     if (threadIdx.x != 0) sum = 0.0f;
     for (int j = threadIdx.x; j < n; j += BLOCK_X) {

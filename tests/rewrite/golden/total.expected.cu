@@ -33,12 +33,13 @@ add_up(const int* values, int* total, int* lowest, int n) {
     if (reinterpret_cast<size_t>(values) % 16 == 0 && i0 + TILE_I <= n) {
         const int first_i = threadIdx.x * 4;
         __align__(16) int values_vector[4];
-        *reinterpret_cast<int4*>(values_vector) =
-            *reinterpret_cast<const int4*>(&values[i0 + first_i]);
+        *reinterpret_cast<int4*>(values_vector) = *reinterpret_cast<const int4*>(&values[i0 + first_i]);
         #pragma unroll
         for (int v = 0; v < 4; ++v) {
             total_part += values_vector[v];
-            if (values_vector[v] % 2) lowest_part = min(lowest_part, values_vector[v]);
+            if (values_vector[v] % 2) {
+                lowest_part = values_vector[v] < lowest_part ? values_vector[v] : lowest_part;
+            }
         }
     } else {
         #pragma unroll
@@ -46,7 +47,7 @@ add_up(const int* values, int* total, int* lowest, int n) {
             const int i = i0 + threadIdx.x * 4 + i_item;
             if (i < n) {
                 total_part += values[i];
-                if (values[i] % 2) lowest_part = min(lowest_part, values[i]);
+                if (values[i] % 2) lowest_part = values[i] < lowest_part ? values[i] : lowest_part;
             }
         }
     }
@@ -64,7 +65,8 @@ add_up(const int* values, int* total, int* lowest, int n) {
     }
     #pragma unroll
     for (int distance = 1; distance < 32; distance *= 2) {
-        lowest_part = min(lowest_part, __shfl_xor_sync(0xffffffff, lowest_part, distance));
+        const int other_lowest_part = __shfl_xor_sync(0xffffffff, lowest_part, distance);
+        lowest_part = other_lowest_part < lowest_part ? other_lowest_part : lowest_part;
     }
     if (thread % 32 == 0) lowest_part_shared[thread / 32] = lowest_part;
     __syncthreads();
@@ -72,7 +74,7 @@ add_up(const int* values, int* total, int* lowest, int n) {
         lowest_part = lowest_part_shared[0];
         #pragma unroll
         for (int part = 1; part < BLOCK_X / 32; ++part) {
-            lowest_part = min(lowest_part, lowest_part_shared[part]);
+            lowest_part = lowest_part_shared[part] < lowest_part ? lowest_part_shared[part] : lowest_part;
         }
         if (lowest_part != 0x7fffffff) atomicMin(lowest, lowest_part);
     }

@@ -18,7 +18,7 @@ from mapo.rewrite.ir import (
     Unary,
 )
 from mapo.rewrite.ir.build import integer, literal_value, substituted
-from mapo.rewrite.ir.printing import WIDTH, format_block, format_expression
+from mapo.rewrite.ir.printing import WIDTH, format_address, format_block
 from mapo.rewrite.ir.traversal import rewrite, rewrite_block, rewrite_statements, root
 from mapo.rewrite.ir.types import POINTER
 from mapo.rewrite.primitives.nest import thread_count
@@ -78,12 +78,11 @@ def _vector_copy(program: Program, loop: Statement) -> Block | None:
 
     def pointer(element: Element, qualifier: str) -> str:
         first = substituted(element, {loop.index.name: integer(0)})
-        address = "&" + format_expression(first) if program.array(element.array) else element.array
-        return f"reinterpret_cast<{qualifier}{vector}*>({address})"
+        return f"reinterpret_cast<{qualifier}{vector}*>({format_address(first)})"
 
     target, source = "*" + pointer(copy.target, ""), pointer(copy.value, "const ")
     source = f"__ldg({source})" if copy.value.array in program.read_only else f"*{source}"
-    gap = " " if len(target + source) < WIDTH - 20 else "\n" + program.header.indent
+    gap = " " if len(target + source) < WIDTH - 16 else "\n" + program.header.indent
     return (Opaque(f"{target} ={gap}{source};"),)
 
 

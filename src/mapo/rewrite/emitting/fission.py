@@ -7,7 +7,7 @@ bounds tests. A variable that lives across a cut is either computed again or giv
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from mapo.rewrite.ir import (
@@ -48,6 +48,7 @@ from mapo.rewrite.primitives.nest import code, items
 class Stretch:
     body: Block
     spread: frozenset[str]  # the variables that become arrays, by `spreading`
+    unconditional: Block | None  # the body without the branches around it, if only they can see its effects
     uniform: frozenset[str]  # the names that have one value for the whole block
 
 
@@ -58,7 +59,8 @@ class _Known:
     axes: Mapping[str, frozenset[str]]  # for each name that can be computed anywhere, the axes it follows
     definitions: Block = ()
     conditions: tuple[Expression, ...] = ()
-    spread: frozenset[str] = field(default_factory=frozenset)
+    spread: frozenset[str] = frozenset()
+    spread_outside: frozenset[str] = frozenset()  # before the innermost of those conditions
 
 
 def is_cut(statement: Statement) -> bool:
@@ -76,7 +78,7 @@ class Fission:
 
     def of(self, body: Block) -> Block:
         program = self.program
-        fixed = [scalar.name for scalar in program.scalars]
+        fixed = [each.name for each in program.scalars] + [each.name for each in program.constants]
         axes: dict[str, frozenset[str]] = dict.fromkeys(fixed, frozenset())
         axes |= {axis.index.name: frozenset({axis.index.name}) for axis in program.axes}
         axes |= {axis.tile.origin.name: frozenset() for axis in program.axes if axis.tile}
@@ -123,6 +125,7 @@ class Fission:
             (statement.condition, statement.then),
             (negation(statement.condition), statement.otherwise),
         )
+        known = replace(known, spread_outside=known.spread)
         return tuple(
             If(TRUE, self._block(body, replace(known, conditions=(*known.conditions, condition))))
             for condition, body in branches
@@ -186,9 +189,12 @@ class Fission:
                 )
                 raise refusal(self.program, reason, statement)
         inner = body[leading:trailing]
+        arrays = {array.name for array in self.program.arrays}
+        is_seen = names_written(inner) & known.spread_outside or names_used(inner) & arrays
+        unconditional = (*entering.definitions, *inner) if entering.conditions and not is_seen else None
         inner = (If(all_of(entering.conditions), inner),) if entering.conditions else inner
         uniform = frozenset(name for name, axes in known.axes.items() if not axes)
-        stretch = Stretch((*entering.definitions, *inner), known.spread, uniform)
+        stretch = Stretch((*entering.definitions, *inner), known.spread, unconditional, uniform)
         return (*body[:leading], *self.wrap(stretch), *body[trailing:])
 
 

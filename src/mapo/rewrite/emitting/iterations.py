@@ -88,6 +88,8 @@ class Iterations:
         return tuple(self.counts[axis.index.name] for axis in self.coarse)
 
     def wrap(self, stretch: Stretch) -> Block:
+        if stretch.unconditional and self._is_harmless(freed := replace(stretch, body=stretch.unconditional)):
+            stretch = freed
         vector = None if self.is_rare else self._in_vectors(stretch)
         if vector and self.is_inside:
             self.alignment += vector.conditions
@@ -145,7 +147,6 @@ class Iterations:
         if lanes.index.name in names_declared(stretch.body):
             return None
         first = helper_variable(program, f"first_{axis.index.name}")
-        is_one_vector = threads.run == items(axis)
         body = spreading(stretch.body, stretch.spread, self._item(lanes.index))
         lanes = replace(lanes, body=positioned(program, axis, add(first, lanes.index), body))
         widened = widen(program, lanes, Scope(), {**stepping_by(program, threads.run), first: integer(0)})
@@ -153,16 +154,11 @@ class Iterations:
             return None
         own = multiply(builtin("threadIdx", threads.dimension), threads.run)
         start = Declare(first.name, INT, add(multiply(item, threads.count), own), qualifier="const")
-        body = (self._item_loop(axis, threads.run, (start, *widened.body), stretch),)
-        if is_one_vector:
-            body = (
-                If(
-                    TRUE,
-                    rewrite_block(
-                        (start, *widened.body), lambda part: substituted(part, {item.name: integer(0)})
-                    ),
-                ),
-            )
+        body = (start, *widened.body)
+        if threads.run == items(axis):
+            body = (If(TRUE, rewrite_block(body, lambda part: substituted(part, {item.name: integer(0)}))),)
+        else:
+            body = (self._item_loop(axis, threads.run, body, stretch),)
         return Widened(widened.conditions, self._looped(outer, body, stretch))
 
     def _is_harmless(self, stretch: Stretch) -> bool:
@@ -171,27 +167,19 @@ class Iterations:
         if not names_written(body) <= stretch.spread | names_declared(body):
             return False
         uniform = stretch.uniform | {loop.index.name for loop in loops(body)}
-        for statement in statements(body):
-            if isinstance(statement, Opaque | Jump):
-                return False
-            if isinstance(statement, Loop) and not all(
-                names_in(each) <= uniform for each in operands(statement)
-            ):
-                return False
-        for part in expressions(body):
-            is_division = isinstance(part, Binary) and part.operator in "/%" and part.type.is_integer
-            if is_division and isinstance(part, Binary) and not isinstance(part.right, Constant):
-                return False
-            if isinstance(part, Atomic) or (isinstance(part, Call) and not _TOTAL.fullmatch(part.function)):
-                return False
+        if any(isinstance(statement, Opaque | Jump) for statement in statements(body)):
+            return False
         # A read that is the same for the whole block is also made by its iterations that are in range.
-        return all(
-            access.array in self.tiles
-            or {
-                name
-                for each in (*access.element.subscripts, *access.scope.conditions)
-                for name in names_in(access.scope.resolve(each))
-            }
-            <= uniform
+        deciding = [bound for loop in loops(body) for bound in operands(loop)] + [
+            access.scope.resolve(part)
             for access in accesses(body)
-        )
+            if access.array not in self.tiles
+            for part in (*access.element.subscripts, *access.scope.conditions)
+        ]
+        return all(names_in(each) <= uniform for each in deciding) and all(map(_is_total, expressions(body)))
+
+
+def _is_total(part: Expression) -> bool:
+    if isinstance(part, Binary) and part.operator in ("/", "%") and part.type.is_integer:
+        return isinstance(part.right, Constant)
+    return bool(_TOTAL.fullmatch(part.function)) if isinstance(part, Call) else not isinstance(part, Atomic)

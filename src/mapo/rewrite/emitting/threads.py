@@ -98,7 +98,7 @@ def _bound(program: Program) -> Program:
 
 def _is_constant(statement: Statement) -> TypeGuard[Declare]:
     """One of the author's, on which the sizes of tiles may depend."""
-    if not isinstance(statement, Declare) or statement.value is None or not statement.type.is_integer:
+    if not isinstance(statement, Declare) or statement.value is None:
         return False
     return statement.qualifier.startswith("const") and not names_in(statement.value)
 

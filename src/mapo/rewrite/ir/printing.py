@@ -68,7 +68,7 @@ def format_expression(expression: Expression) -> str:
         case Call():
             return f"{expression.function}({', '.join(map(format_expression, expression.arguments))})"
         case Atomic():
-            arguments = [_address(expression.target), *map(format_expression, expression.arguments)]
+            arguments = [format_address(expression.target), *map(format_expression, expression.arguments)]
             return f"{expression.function}({', '.join(arguments)})"
 
 
@@ -76,7 +76,7 @@ def _brackets(subscripts: tuple[Expression, ...]) -> str:
     return "".join(f"[{format_expression(subscript)}]" for subscript in subscripts)
 
 
-def _address(target: Expression) -> str:
+def format_address(target: Expression) -> str:
     if isinstance(target, Element) and [literal_value(each) for each in target.subscripts] == [0]:
         return target.array
     return "&" + format_expression(target)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from mapo.rewrite.ir import Expression, Loop, Name, Program, Type
 from mapo.rewrite.ir.accesses import Access
@@ -13,7 +14,7 @@ from mapo.rewrite.ir.traversal import names_in
 from mapo.rewrite.ir.types import INT, UNSIGNED
 from mapo.rewrite.primitives.legality import IllegalStepError, refusal
 from mapo.rewrite.primitives.nest import is_uniform, starts_early
-from mapo.rewrite.primitives.ranges import ONE, margin, not_negative
+from mapo.rewrite.primitives.ranges import ONE, for_some, margin, not_negative
 from mapo.rewrite.primitives.unroll import trip_count
 
 _WIDEST_HALO = 16
@@ -138,13 +139,15 @@ class Footprint:
             if not _sweep(loop, read) and not trip_count(loop)
         ]
         outside = replace(scope, loops=scope.loops[: len(scope.loops) - len(inner)])
-        for condition in (*entered, *scope.conditions):
+        others = [axis for axis in program.axes if axis.index.name not in swept]
+        conditions = reduce(for_some, others, [*entered, *scope.conditions])
+        for condition in conditions:
             rest = substituted(condition, {name: add(0) for name in swept})
             follows = not names_in(condition) & swept or self._follows_one_side(condition, swept)
             if not follows or not is_uniform(program, rest, outside):
                 text, line = format_expression(condition), read.statement.line
                 raise refusal(program, f"line {line} reads {read.array} only if {text}", read.statement)
-        return [*entered, *scope.conditions]
+        return conditions
 
     def _follows_one_side(self, condition: Expression, swept: set[str]) -> bool:
         slack = margin(condition)

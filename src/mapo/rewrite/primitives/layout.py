@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from mapo.rewrite.ir import Atomic, Declare, Element, Expression, Program
+from mapo.rewrite.ir import Declare, Element, Expression, Program
 from mapo.rewrite.ir.build import add, binary, multiply
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.traversal import (
     expressions,
-    loops,
-    names_used,
+    has_atomic,
     rewrite,
     rewrite_block,
     rewrite_statements,
-    subexpressions,
 )
 from mapo.rewrite.primitives.legality import refusal
 from mapo.rewrite.primitives.nest import check_shared_size, opaque_use, shared_arrays
@@ -68,11 +66,9 @@ def _movable(program: Program, array: str) -> Declare:
         raise refusal(program, f"{array} is not the name of one shared array of a fixed size")
     if hidden := opaque_use(program, program.body, array):
         raise refusal(program, f"line {hidden.line} uses {array} in a way that was not lifted", hidden)
-    if any(loop.is_vector and array in names_used(loop.body) for loop in loops(program.body)):
-        raise refusal(program, f"{array} is written in vectors", found[0])
     for part in expressions(program.body):
         is_element = isinstance(part, Element) and part.array == array
-        if is_element and any(isinstance(inner, Atomic) for inner in subexpressions(part)):
+        if is_element and has_atomic(part):
             raise refusal(program, f"a subscript of {array} has a side effect", found[0])
     return found[0]
 

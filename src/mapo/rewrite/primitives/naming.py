@@ -59,7 +59,7 @@ def base_name(array: str) -> str:
 def generated_constants(program: Program) -> set[Expression]:
     """Those whose values do not depend on a constant of the author's."""
     settled: set[Expression] = set()
-    for declared in program.constants:
+    for declared in (each for each in program.constants if not each.line):
         assert declared.value is not None
         if all(
             part in settled

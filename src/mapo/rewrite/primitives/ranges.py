@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from mapo.rewrite.ir import Binary, Cast, Constant, Expression, Name
+from mapo.rewrite.ir import Binary, Cast, Constant, Expression, Loop, Name
 from mapo.rewrite.ir.build import binary
 from mapo.rewrite.ir.polynomial import Polynomial
-from mapo.rewrite.ir.traversal import rewrite
+from mapo.rewrite.ir.traversal import names_in, rewrite
 from mapo.rewrite.ir.types import LONG, common_type
 
 Ranges = Mapping[Name, tuple[Polynomial, Polynomial]]  # the first value and the last
@@ -73,3 +73,14 @@ def throughout(condition: Expression, ranges: Ranges) -> Expression | None:
     slack = margin(condition)
     lowest = None if slack is None else least(slack, ranges)
     return None if lowest is None else not_negative(lowest)
+
+
+def for_some(conditions: list[Expression], axis: Loop) -> list[Expression]:
+    """When they all hold for some iteration of the axis, if only one of them reads it; else unchanged."""
+    reading = [condition for condition in conditions if axis.index.name in names_in(condition)]
+    slack = margin(reading[0]) if len(reading) == 1 else None
+    whole = {axis.index: (Polynomial.of(axis.start), Polynomial.of(axis.stop) - ONE)}
+    lowest = None if slack is None else least(-slack, whole)
+    if lowest is None:
+        return conditions
+    return [not_negative(-lowest) if condition is reading[0] else condition for condition in conditions]

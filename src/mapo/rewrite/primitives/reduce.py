@@ -25,7 +25,7 @@ from mapo.rewrite.ir import (
     Statement,
     Threads,
 )
-from mapo.rewrite.ir.accesses import accesses, can_jump
+from mapo.rewrite.ir.accesses import can_jump
 from mapo.rewrite.ir.build import binary, builtin
 from mapo.rewrite.ir.traversal import (
     blocks,
@@ -42,7 +42,6 @@ from mapo.rewrite.primitives.cudaize import add_dimension
 from mapo.rewrite.primitives.legality import find_loops, refusal
 from mapo.rewrite.primitives.naming import fresh_variable
 from mapo.rewrite.primitives.nest import (
-    HEADROOM,
     NO_OVERLAP,
     WARP,
     bound_axes,
@@ -90,7 +89,7 @@ def reduce(program: Program, *loops: str, x: int = 0, y: int = 0, z: int = 0) ->
         raise refusal(program, "a loop that is shared among several warps needs a block of its own")
     sharing = _Sharing(program, Threads(given[0][0], count), reductions)
     body = sharing.whole_body()
-    program = with_point_body(sharing.program, body).assuming(NO_OVERLAP).assuming(HEADROOM)
+    program = with_point_body(sharing.program, body).assuming(NO_OVERLAP)
     if any(part.reorders_floats for parts in reductions.values() for part in parts):
         program = replace(program, reorders_floats=True).assuming(REORDERS)
     return check_shared_size(program)
@@ -143,6 +142,7 @@ class _Sharing:
         self.is_first = binary("==", self.lane, 0)
         self.is_in_warp = threads.dimension == "x" and threads.count.value <= WARP
         self.mask: Expression = WHOLE_WARP
+        self.arrays = {array.name for array in program.arrays}
 
     def whole_body(self) -> Block:
         """Whatever follows the last shared loop is left to the first thread."""
@@ -151,7 +151,7 @@ class _Sharing:
         setup = self.choose_mask()
         is_repeated = any(items(axis) > 1 for axis in self.program.axes) and self.threads.dimension == "x"
         shared = self.block(body[: last + 1], is_repeated, body[last + 1 :])
-        return (PerThread(setup), *shared)
+        return (PerThread(setup), *self.synchronized(shared))
 
     def choose_mask(self) -> Block:
         count = self.threads.count
@@ -182,7 +182,7 @@ class _Sharing:
             gather = ()
         if ending and code(ending):
             result.append(If(self.is_first, (*gather, *ending)))
-        return self.synchronized(tuple(result))
+        return tuple(result)
 
     def shared(self, loop: Loop) -> Loop:
         if any(self.holds_loop(statement) for statement in loop.body):
@@ -190,32 +190,31 @@ class _Sharing:
         return replace(loop, threads=self.threads)
 
     def unshared(self, statement: Statement, is_repeated: bool) -> Statement:
-        arrays = {array.name for array in self.program.arrays}
-        written = names_written((statement,))
         if not self.holds_loop(statement):
-            if not written & arrays:
+            if not names_written((statement,)) & self.arrays:
                 return statement
-            is_leaking = isinstance(statement, Declare) or (
-                isinstance(statement, Opaque) and statement.declares
-            )
-            if (
-                not is_leaking
-                and written - names_declared((statement,)) <= arrays
-                and not can_jump((statement,))
-            ):
+            if self.only_stores(statement):
                 return If(self.is_first, (statement,))
-        own = tuple(Evaluate(operand) for operand in operands(statement))
-        if not blocks(statement) or names_written(own):
-            raise refusal(
-                self.program, f"line {statement.line} must run once, yet others need its result", statement
-            )
-        is_loop = isinstance(statement, Loop)
-        changed = with_blocks(statement, lambda inner: self.block(inner, is_repeated or is_loop))
+        tests = tuple(Evaluate(operand) for operand in operands(statement))
+        if not blocks(statement) or names_written(tests):
+            reason = f"line {statement.line} must run once, yet others need its result"
+            raise refusal(self.program, reason, statement)
+        is_repeated |= isinstance(statement, Loop)
+        changed = with_blocks(
+            statement, lambda inner: self.synchronized(self.block(inner, is_repeated), tests)
+        )
         if isinstance(changed, Loop) and self.touched(changed).conflicts(self.touched(changed)):
             if can_jump(changed.body):
                 raise refusal(self.program, f"the loop {changed.index.name} can be left early", statement)
             return replace(changed, body=(*changed.body, self.barrier()))
         return changed
+
+    def only_stores(self, statement: Statement) -> bool:
+        """Whether it leaves nothing behind that the other threads would need."""
+        if isinstance(statement, Declare) or (isinstance(statement, Opaque) and statement.declares):
+            return False
+        changed = names_written((statement,)) - names_declared((statement,))
+        return changed <= self.arrays and not can_jump((statement,))
 
     def starting(self, loop: Loop, before: Block) -> Block:
         """Only one thread may carry in what was accumulated before the loop."""
@@ -252,29 +251,24 @@ class _Sharing:
         # Along x the block has one iteration of the axes, so its threads all take the same branches.
         return Barrier() if self.threads.dimension == "x" else PerThread((Barrier(),))
 
-    def touched(self, statement: Statement) -> _Unsynchronized:
-        is_first = isinstance(statement, If) and statement.condition == self.is_first
-        arrays = {array.name for array in self.program.arrays}
-        found = accesses((statement,))
-        hidden = tuple(each for each in statements((statement,)) if isinstance(each, Opaque))
-        atomic = {each.array for each in found if each.operation == "atomic"}
-        plain = {each.array for each in found if each.operation != "atomic"} | names_used(hidden)
+    def touched(self, *block: Statement) -> _Unsynchronized:
+        is_first = all(isinstance(each, If) and each.condition == self.is_first for each in block)
         return _Unsynchronized(
-            {(self.program.buffer(name), is_first) for name in (plain | atomic) & arrays},
-            {(self.program.buffer(name), is_first) for name in names_written((statement,)) & arrays},
+            {(self.program.buffer(name), is_first) for name in names_used(block) & self.arrays},
+            {(self.program.buffer(name), is_first) for name in names_written(block) & self.arrays},
         )
 
-    def synchronized(self, block: Block) -> Block:
+    def synchronized(self, block: Block, before: Block = ()) -> Block:
         """With a barrier wherever one thread may touch what another has."""
         result: list[Statement] = []
-        earlier = _Unsynchronized()
+        earlier = self.touched(*before)
         for statement in block:
             now = self.touched(statement)
             if statement == self.barrier():
                 earlier = _Unsynchronized()
             elif earlier.conflicts(now):
-                after_code = max(n for n, each in enumerate(result, 1) if not isinstance(each, Comment))
-                result.insert(after_code, self.barrier())
+                ends = [end for end, each in enumerate(result, 1) if not isinstance(each, Comment)]
+                result.insert(max(ends, default=0), self.barrier())
                 earlier = _Unsynchronized()
             earlier = _Unsynchronized(earlier.reads | now.reads, earlier.writes | now.writes)
             result.append(statement)

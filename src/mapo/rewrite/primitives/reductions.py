@@ -50,9 +50,15 @@ class Reduction:
         return self.variable.type.kind == "float" and self.operator in ("+", "*")
 
     def including(self, value: Expression) -> Assign:
+        """`max` and `min` are not called, as the author may have a macro or a variable of that name."""
+        variable, of = self.variable, self.variable.type
         if self.operator in _OPERATORS:
-            return Assign(self.variable, value, self.operator)
-        return Assign(self.variable, Call(self.operator, (self.variable, value), self.variable.type))
+            return Assign(variable, value, self.operator)
+        if of.spelling in ("float", "double"):  # a template's type may also be one that has no fmax
+            function = f"f{self.operator}f" if of.spelling == "float" else f"f{self.operator}"
+            return Assign(variable, Call(function, (variable, value), of))
+        is_better = binary(">" if self.operator == "max" else "<", value, variable)
+        return Assign(variable, Select(is_better, value, variable, of))
 
 
 def find_reduction(variable: Name, body: Block) -> Reduction | Statement:
@@ -121,10 +127,15 @@ def _choice(variable: Name, test: Expression, then: Expression, otherwise: Expre
 def across_lanes(program: Program, parts: list[Reduction], lanes: Expression, mask: Expression) -> Loop:
     """A butterfly of shuffles, after which every lane has the whole."""
     distance = helper_variable(program, "distance")
-    steps = tuple(
-        part.including(Call("__shfl_xor_sync", (mask, part.variable, distance), part.variable.type))
-        for part in parts
-    )
+    steps: Block = ()
+    for part in parts:
+        name, of = part.variable.name, part.variable.type
+        other: Expression = Call("__shfl_xor_sync", (mask, part.variable, distance), of)
+        if part.operator not in _OPERATORS:  # a comparison would repeat the shuffle, in only some lanes
+            held = Name(helper_variable(program, f"other_{name}").name, of)
+            steps += (Declare(held.name, of, other, qualifier="const"),)
+            other = held
+        steps += (part.including(other),)
     return Loop(distance, integer(1), lanes, steps, step=distance, unroll=0)
 
 

@@ -87,11 +87,11 @@ def staged_reads(program: Program, array: str) -> list[Access]:
         access
         for access in found
         if access.array == array
-        and not access.scope.is_per_thread
+        and not (access.scope.is_per_thread or any(loop.is_vector for loop in access.scope.loops))
         and not any(map(access.shares_fields, writes))
     ]
     if not reads:
-        reason = f"line {writes[0].statement.line} writes {array}" if writes else f"{array} is staged already"
+        reason = f"line {writes[0].statement.line} writes {array}" if writes else f"{array} is copied already"
         raise refusal(program, reason, (writes or found)[0].statement)
     return reads
 

@@ -22,6 +22,7 @@ from mapo.rewrite.strategy.drafting import Idea, Plan, complete, follow, maybe
 from mapo.rewrite.strategy.patterns import Patterns
 
 MOST_RECIPES = 24
+_MOST_PLANS = 80
 _IN_PLACE = (in_place.unconflicted, in_place.promised, in_place.widened)
 
 
@@ -39,7 +40,9 @@ def derive_recipes(kernel: Kernel, gpu: Gpu, freedoms: Freedoms) -> Strategies:
             ideas += [(nest, idea) for idea in _nest_ideas(patterns, launch, freedoms)]
     queues = [_ranked(draft, idea) for draft, idea in ideas if idea]
     drafts = ((draft, plan) for _, draft, plan in merge(*queues, key=lambda entry: entry[0]))
-    return Strategies(tuple(islice(_distinct_recipes(drafts), MOST_RECIPES)), lifted.notes)
+    return Strategies(
+        tuple(islice(_distinct_recipes(islice(drafts, _MOST_PLANS)), MOST_RECIPES)), lifted.notes
+    )
 
 
 def _with_registers(draft: Draft) -> Draft:
@@ -64,6 +67,7 @@ def _nest_ideas(patterns: Patterns, launch: Launch, freedoms: Freedoms) -> list[
     return [
         *staging.reusing(patterns),
         staging.transposing(patterns),
+        staging.blocking(patterns),
         staging.revisiting(patterns),
         sharing.collecting(patterns, privatizing),
         sharing.along_rows(patterns, privatizing),

@@ -17,9 +17,10 @@ from mapo.rewrite.strategy.patterns import Patterns, Stream
 
 @dataclass(frozen=True)
 class Maybe:
-    """The first of these steps that is legal, if any is."""
+    """The first of these steps that is legal."""
 
     options: tuple[str, ...]
+    is_needed: bool = False  # without any, the plan is pointless
 
 
 Plan = Sequence[str | Maybe]
@@ -35,6 +36,10 @@ class Idea:
 
 def maybe(*options: str) -> Maybe:
     return Maybe(options)
+
+
+def either(*options: str) -> Maybe:
+    return Maybe(options, is_needed=True)
 
 
 def follow(draft: Draft, plan: Plan, *, is_careful: bool = False) -> Draft:
@@ -63,6 +68,8 @@ def _try(draft: Draft, step: Maybe, is_careful: bool) -> Draft:
         except IllegalStepError:
             continue
         return longer
+    if step.is_needed:
+        raise IllegalStepError(f"cannot {step.options[-1]}")
     return draft
 
 

@@ -59,9 +59,13 @@ def overlapping(patterns: Patterns) -> Idea | None:
 def _overlapping_plans(patterns: Patterns) -> Iterator[Plan]:
     axes = patterns.axes
     x, outer = axes[0], axes[-1]
-    ending: Plan = ["peel_edges", *(["unroll_to_depth 3"] if patterns.loops else []), RESTRICT]
+    ending: Plan = [
+        "peel_edges",
+        *(maybe(f"unroll {patterns.label(loop)}") for loop in patterns.loops),
+        RESTRICT,
+    ]
     width = vector_width(patterns.streams, x)
-    for along_x, total, factor in ((32, 128, 8), (64, 256, 4), (32, 256, 4), (128, 128, 16)):
+    for along_x, total, factor in ((32, 128, 8), (256, 256, 16), (64, 256, 4), (128, 128, 8)):
         block = cudaize(patterns, axes, fitted(patterns, axes, along_x, total))
         yield [block, *coarsen(patterns, outer, factor, factor), *ending]
         if width > 1 and len(axes) > 1 and factor == 4:
@@ -71,7 +75,7 @@ def _overlapping_plans(patterns: Patterns) -> Iterator[Plan]:
             ]
             narrow = cudaize(patterns, axes, fitted(patterns, axes, along_x // 2, 128))
             yield [narrow, *coarsen(patterns, outer, factor, factor), *vectors, *ending]
-        if patterns.loops and total == 128:
+        if patterns.loops and along_x == 32:
             arrays = dict.fromkeys(each.array for each in patterns.streams if each.is_read and each.stride(x))
             copies = [maybe(f"copy_to_shared {array}") for array in arrays]
             yield [block, *coarsen(patterns, outer, factor, factor), *copies, *ending]

@@ -36,7 +36,7 @@ def along_rows(patterns: Patterns, ending: Plan) -> Idea | None:
     after = sum(patterns.cost(loop, patterns.inside(loop)) for loop in chosen)
     if before <= after and patterns.filling > 0.5:
         return None
-    return Idea(max(1.0, 2 * before / after), _row_plans(patterns, chosen, ending))
+    return Idea(max(1.0, min(8.0, 2 * before / after)), _row_plans(patterns, chosen, ending))
 
 
 def _row_plans(patterns: Patterns, chosen: list[Loop], ending: Plan) -> Iterator[Plan]:

@@ -15,6 +15,7 @@ from mapo.rewrite.strategy.drafting import (
     Plan,
     coarsen,
     cudaize,
+    either,
     fitted,
     maybe,
     power_of_two,
@@ -82,7 +83,7 @@ def reusing(patterns: Patterns) -> list[Idea]:
         if patterns.length(loop) < _SHORTEST_TILED or not staged:
             continue
         if len(sharing) > 1 and any(stream.stride(axis) for stream in staged for axis in sharing):
-            ideas.append(Idea(10, _patch_plans(patterns, loop, staged, sharing)))
+            ideas.append(Idea(20, _patch_plans(patterns, loop, staged, sharing)))
             continue
         is_shared_whole = len(staged) == len(moved) and all(
             not each.stride(patterns.axes[0]) for each in moved
@@ -119,12 +120,34 @@ def _patch_plans(patterns: Patterns, loop: Loop, staged: list[Stream], sharing: 
             along = "+".join(axis.index.name for axis in (x, y) if any(stream.stride(axis) for stream in own))
             is_turned = along and any(stream.stride(loop) in (1, -1) for stream in own)
             copy = f"copy_to_shared {array}" + (f" along={along} pad={width}" if is_turned else "")
-            plan.append(maybe(f"{copy} width={width}", copy))
+            plan.append(either(f"{copy} width={width}", copy))
         if across >= width > 1:
             plan.append(maybe(f"vectorize {patterns.label(x)} {width}"))
         if threads_x * threads_y * across * down >= 128 * 128:
             plan.append("launch_bounds 2")
         yield [*plan, RESTRICT]
+
+
+def blocking(patterns: Patterns) -> Idea | None:
+    """Where the busiest loop reads the same element all along an axis, a thread takes several at once."""
+    busiest = max(
+        (each for each in patterns.streams if each.is_read), key=lambda each: each.repeats, default=None
+    )
+    if busiest is None or busiest.repeats < _SHORTEST_TILED // 2:
+        return None
+    loop = busiest.access.scope.loops[-1]
+    streams = [stream for stream in patterns.inside(loop) if stream.is_read]
+    sharing = [axis for axis in patterns.axes[::-1] if any(stream.stride(axis) == 0 for stream in streams)]
+    if not sharing:
+        return None
+    block = cudaize(patterns, patterns.axes, fitted(patterns, patterns.axes, WARP, 128))
+    plans: list[Plan] = []
+    for factors in ((4, 2), (4,), (8, 1), (2, 2)) if patterns.filling > 0.5 else ((2,), (4,)):
+        steps = [step for pair in zip(sharing, factors, strict=False) for step in coarsen(patterns, *pair)]
+        plans.append(
+            [block, *steps, f"jam {patterns.label(loop)}", "peel_edges", "unroll_to_depth 1", RESTRICT]
+        )
+    return Idea(2, plans)
 
 
 def revisiting(patterns: Patterns) -> Idea | None:
@@ -177,5 +200,3 @@ def _strip_plans(patterns: Patterns, loop: Loop, staged: list[Stream]) -> Iterat
         ]
         copies = [f"copy_to_shared {array}" + (" pad=1" if is_scattered else "") for array in arrays]
         yield [*start, f"tile_by_index {label}={depth}", *copies, f"unroll {label} 8", RESTRICT]
-        if factor > 1:
-            yield [*start, f"jam {label}", f"unroll {label} 4", RESTRICT]

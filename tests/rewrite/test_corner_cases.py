@@ -1,0 +1,45 @@
+"""Recipes on kernels where a careless rewrite would go wrong."""
+
+import pytest
+from support.rewriting import assert_equivalent, kernel_of, rewritten_kernel
+
+CASES = {
+    "a branch that stores what its condition read": (
+        "int s = 0; if (c[i] > 2) { c[i] = 1; s = 3; } for (int p = 0; p < k; ++p) s += a[p]; d[i] = s;",
+        "cudaize y=i:1; reduce p x=64",
+    ),
+    "a maximum beside a variable called max": (
+        "int max = 0; for (int p = 0; p < k; ++p) if (a[i * k + p] > max) max = a[i * k + p]; c[i] = max;",
+        "cudaize y=i:8; reduce p x=8",
+    ),
+    "an element that is read even when the loop that writes it is empty": (
+        "int old = c[i]; for (int p = 0; p < k; ++p) c[i] += a[p]; d[i] = old;",
+        "copy_to_registers c",
+    ),
+    "a bounds test that relies on wrapping around": (
+        "int s = 0; for (int p = -2; p < 3; ++p) if ((unsigned)(i + p) < m) s += a[i + p]; c[i] = s;",
+        "cudaize x=i:8; peel_edges",
+    ),
+    "a sum that is not zero past the end of its last tile": (
+        "int s = 0; for (int p = 0; p < k; ++p) s += a[p] + 1; c[i] = s;",
+        "cudaize x=i:32; tile_by_index p=8; copy_to_shared a",
+    ),
+    "a staged loop under a branch that only some threads take": (
+        "int s = 7; if (i > 4) for (int p = 0; p < k; ++p) s += a[p] * a[p]; c[i] = s;",
+        "cudaize x=i:8; coarsen i 2; tile_by_index p=4; copy_to_shared a",
+    ),
+}
+
+
+@pytest.mark.parametrize(("body", "steps"), CASES.values(), ids=CASES)
+def test_the_result_stays_the_same(body, steps):
+    original = kernel_of(f"""\
+// mapo: --grid ceil(m/64) --block 64 --arg m=64 --arg k=64
+__global__ void corner(const int* a, int* c, int* d, int m, int k) {{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < m) {{ {body} }}
+}}
+""")
+    candidate = rewritten_kernel(original, steps)
+    for m, k in ((37, 71), (3, 0)):
+        assert_equivalent(original, candidate, {"m": m, "k": k})
