@@ -1,6 +1,7 @@
 """Splicing a rewritten kernel into the user's file. Every other byte stays as it was."""
 
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,15 +50,16 @@ def _indentation(kernel: Kernel) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-def _notes_on_paths(kernel: Kernel, folder: Path) -> list[str]:
+def _notes_on_paths(kernel: Kernel, folder: Path) -> Iterator[str]:
     """A comment line may only name paths inside its own file's folder."""
     options = kernel.options
     single = {f"-I {path}": LaunchOptions(include_dirs=(path,)) for path in options.include_dirs}
     single[f"--gpu {options.gpu}"] = LaunchOptions(gpu=options.gpu or DEFAULT_GPU)
-    for name, argument in options.args.items():
-        if isinstance(argument, Data):
-            single[f"--arg {name}=@{argument.path or 'FILE.npy'}"] = LaunchOptions(args={name: argument})
-    lost = [text for text, option in single.items() if not format_options(option, folder)]
-    if not lost:
-        return []
-    return [f"The `// mapo:` line cannot name what is outside its folder; give again: {' '.join(lost)}"]
+    data = {name: argument for name, argument in options.args.items() if isinstance(argument, Data)}
+    for name, argument in data.items():
+        if argument.path:
+            single[f"--arg {name}=@{argument.path}"] = LaunchOptions(args={name: argument})
+    if lost := [text for text, option in single.items() if not format_options(option, folder)]:
+        yield f"The `// mapo:` line cannot name what is outside its folder; give again: {' '.join(lost)}"
+    if in_memory := [name for name, argument in data.items() if not argument.path]:
+        yield f"The output does not hold the data of {', '.join(in_memory)}; on its own it gets made-up data."
