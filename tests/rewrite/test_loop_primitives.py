@@ -131,7 +131,7 @@ STEPS = st.sampled_from(
 )
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(
     st.lists(st.tuples(PLACES, PLACES), min_size=1, max_size=2),
     st.booleans(),

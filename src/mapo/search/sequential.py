@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -48,15 +49,21 @@ def optimize_function(original: Kernel, request: Request, improve: Improve) -> O
     uses = _uses(original, plan)
     indices = {stage: use.indices for stage, use in uses.items()}
     source = kernels_file(original, plan, indices, request.folder)
-    searched = sum(bool(stage.launch.axes) for stage in plan.stages)
-    share = dataclasses.replace(request, budget_seconds=request.budget_seconds / searched)
+    deadline = time.monotonic() + request.budget_seconds
     results: dict[Stage, Optimization] = {}
-    for stage in plan.stages:
+    for position, stage in enumerate(plan.stages):
         options = stage_options(original, stage, indices[stage])
-        kernel = read_kernel_text(
-            source, options if plan.stages[1:] else dataclasses.replace(options, kernel=None)
-        )
-        result = results[stage] = improve(kernel, share) if stage.launch.axes else _left_alone(kernel)
+        named = options if len(plan.stages) > 1 else dataclasses.replace(options, kernel=None)
+        kernel = read_kernel_text(source, named)
+        if stage.launch.axes:
+            waiting = sum(bool(later.launch.axes) for later in plan.stages[position:])
+            seconds = max(
+                (deadline - time.monotonic()) / waiting, request.budget_seconds / len(plan.stages) / 2
+            )
+            result = improve(kernel, dataclasses.replace(request, budget_seconds=seconds))
+        else:
+            result = _left_alone(kernel)
+        results[stage] = result
         if result.failed:
             return result
         source = result.source

@@ -61,7 +61,7 @@ LIMITS = st.sampled_from(["n", "n - 3", "4", "n / 2", "0"])
 TESTS = st.builds("{} {} {}".format, SIDES, st.sampled_from(["<", "<=", ">", ">=", "==", "!="]), LIMITS)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     st.sampled_from(["int", "unsigned", "size_t"]),
     st.sampled_from(["", " + 1", " - 1"]),

@@ -130,3 +130,41 @@ def test_code_past_the_depth_limit_is_kept_as_written(write):
     lifted = lift(read_kernel(write(text)))
     assert lifted.nest is None
     assert "nested over 120 deep" in lifted.notes[0]
+
+
+def test_macros_that_another_build_defines_otherwise_are_kept_or_assumed(write):
+    text = """
+    #ifdef DEBUG
+    #define CHECK(i) assert(i >= 0)
+    #define SIZE 8
+    #else
+    #define CHECK(i)
+    #define SIZE 16
+    #endif
+    // mapo: --grid n/32 --block 32 --arg n=64
+    __global__ void k(float* a, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        CHECK(i);
+        a[i] = SIZE;
+    }"""
+    nest = lift(read_kernel(write(text))).nest
+    assert format_block(nest.axes[0].body) == "CHECK(i);\na[i] = SIZE;\n"
+    assert "The build selects the same definitions of these macros as now: CHECK." in nest.assumptions
+    assert "Every launch ran i up to n; no guard says so, only the launch." in nest.assumptions
+
+
+def test_a_template_keeps_calling_an_overloaded_helper(write):
+    text = """
+    __device__ void add(float& sum, float x) { sum += x; }
+    __device__ void add(double& sum, double x) { sum += 2 * x; }
+    // mapo: --kernel k<float> --grid 1 --block 1
+    template <class T> __global__ void k(T* a) { add(a[0], a[1]); }"""
+    assert format_block(lift(read_kernel(write(text))).as_written.body) == "add(a[0], a[1]);\n"
+
+
+def test_auto_in_a_template_still_promotes_narrow_types(write):
+    text = """// mapo: --kernel k<int> --grid 1 --block 1 --arg a=[2]:randint(100,120)
+    template <class T> __global__ void k(T* a) { auto square = a[0] * a[0]; a[1] = square / 128; }"""
+    path = write(text)
+    narrow = read_kernel(path, LaunchOptions(kernel="k<signed char>"))
+    assert_same_results(narrow, printed(narrow, lift(read_kernel(path)).as_written))

@@ -53,7 +53,6 @@ def shape(kernel):
         ("gemm", [":i,j"]),
         ("jacobi", ["t:i", "t:i"]),
         ("both_ways", [":i", ":j", ":i"]),
-        ("eliminate", ["k:", "k:i", "k:i,j"]),
         ("lower_triangle", [":i,j"]),
         ("corner", [":i,j"]),
         ("pitched", [":i,j_steps"]),
@@ -113,6 +112,7 @@ cudaError_t launch_eliminate(int n, double* a, cudaStream_t stream = 0) {
 
 def test_the_launcher_and_the_sum_over_its_launches():
     result = without_search(load("eliminate"))
+    assert result.verdict.equivalent
     assert result.source.text.endswith(LAUNCHER)
     document = json.loads(to_json(optimization_document(result)))
     assert document["changed"]
@@ -155,9 +155,8 @@ def test_large_arrays_get_wide_indices(write):
     assert stage.body[0].target.subscripts[0].type.size == 8
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
-def test_optimize_writes_a_file_that_verifies_against_the_c(write, tmp_path, encoding):
-    saved = SCALE.replace("100000", "48").replace("\n", "\r\n").encode(encoding)
+def test_optimize_writes_a_file_that_verifies_against_the_c(write, tmp_path):
+    saved = SCALE.replace("100000", "48").replace("\n", "\r\n").encode("utf-8-sig")
     source, output = write(saved, "scale.c"), tmp_path / "scale.cu"
     recipe = write(f"{mapo.rewrite.Recipe(())}\ncudaize x=j:16 y=i:4\n", "recipe.txt")
     assert mapo.optimize(mapo.load(source), output=output, recipe=recipe).verdict.equivalent

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 
 from clang.cindex import Cursor
 
-from mapo.rewrite.ir import Array, Block, Element, Expression, Name, Statement
+from mapo.rewrite.ir import Array, Block, Constant, Element, Expression, Name, Statement
 from mapo.rewrite.ir.build import integer
+from mapo.rewrite.ir.traversal import expressions
 from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.effects import Unit
 from mapo.rewrite.lifting.frame import Frame, Lifting, Unknown
@@ -64,10 +65,22 @@ def _attempt(lifting: Lifting, function: Function, aliases: Mapping[str, str]) -
         raise PinnedVariableError(lifting.counters[counter])
     statements = without_inductions(ascending(statements, lifting.new_name))
     statements = without_stray_blank_lines(statements)
-    assumptions = tuple(dict.fromkeys(lifting.assumptions))
+    assumptions = tuple(dict.fromkeys((*lifting.assumptions, *_about_macros(lifting, function, statements))))
     row_shapes = {name: shape for name, shape in shapes.items() if shape != ()}
     return Body(
         scalars, tuple(lifting.arrays.values()), statements, assumptions, tuple(lifting.notes), row_shapes
+    )
+
+
+def _about_macros(lifting: Lifting, function: Function, statements: Block) -> list[str]:
+    """A named constant may change freely. What any other macro expands to has been relied on."""
+    uses = (use for each in {function, *lifting.inlined} for use in each.macro_uses)
+    constants = {part.text for part in expressions(statements) if isinstance(part, Constant)}
+    names = sorted({name for use in uses for name in use.configurable} - constants)
+    return (
+        [f"The build selects the same definitions of these macros as now: {', '.join(names)}."]
+        if names
+        else []
     )
 
 

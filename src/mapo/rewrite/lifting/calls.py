@@ -33,6 +33,7 @@ from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.effects import is_arithmetic, is_library, is_trivial
 from mapo.rewrite.lifting.expressions import ExpressionLifter, result_type
 from mapo.rewrite.lifting.frame import Binding, Frame, is_large, unwrapped
+from mapo.rewrite.lifting.libclang import spelled_at
 from mapo.rewrite.lifting.refusals import InexpressibleError
 from mapo.rewrite.lifting.returns import without_returns
 from mapo.rewrite.lifting.tree import Node
@@ -154,17 +155,21 @@ class CallLifter(ExpressionLifter):
         callee = node.cursor.referenced
         is_plain = callee is not None and callee.kind == CursorKind.FUNCTION_DECL and not is_library(callee)
         definition = callee.get_definition() if is_plain else None
-        self.lifting.inlined_calls += 1
         active: Frame | None = self.frame
         while active and active.function.cursor != definition:
             active = active.caller
         if definition is None or active or types.is_indirect(definition.result_type):
             raise InexpressibleError(f"a call of `{node.cursor.spelling}`")
-        if self.lifting.inlined_calls > INLINING_LIMIT:
+        if self.frame.outermost.is_template and _is_overloaded(definition):
+            raise InexpressibleError(
+                f"`{definition.spelling}`, for which another instance may call an overload"
+            )
+        if len(self.lifting.inlined) >= INLINING_LIMIT:
             raise InexpressibleError(f"a call past the {INLINING_LIMIT} that are inlined")
         function = self.lifting.unit.function(definition)
         if len(function.parameters) != len(self.arguments(node)):
             raise InexpressibleError(f"a call of `{node.cursor.spelling}`")
+        self.lifting.inlined.append(function)
         frame = Frame(self.lifting, function, self.frame, self.frame.line(node))
         frame.changing = set(self.frame.changing)
         return frame
@@ -190,6 +195,16 @@ class CallLifter(ExpressionLifter):
         copy = Name(frame.name_for(parameter.cursor), of)
         self.lifting.hoist(Declare(copy.name, of, given, line=frame.call_line))
         return copy
+
+
+def _is_overloaded(function: Cursor) -> bool:
+    """Explicit specializations count as overloads."""
+    kinds = (CursorKind.FUNCTION_DECL, CursorKind.FUNCTION_TEMPLATE)
+    siblings = (each for each in function.semantic_parent.get_children() if each.kind in kinds)
+    return (
+        len({spelled_at(each.canonical.location) for each in siblings if each.spelling == function.spelling})
+        > 1
+    )
 
 
 def _is_repeatable(callee: Frame, argument: Expression) -> bool:

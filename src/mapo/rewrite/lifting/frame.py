@@ -80,7 +80,7 @@ class Lifting:
     arrays: dict[str, Array] = field(default_factory=dict)
     hoisted: list[Statement] | None = None  # what must run first; None where evaluation is conditional
     respelled: int = 0  # how many uses of variables were lifted as something other than their names
-    inlined_calls: int = 0
+    inlined: list[Function] = field(default_factory=list)  # one entry for each call
     assumptions: list[str] = field(default_factory=list)
     notes: list[tuple[int, str]] = field(default_factory=list)
 
@@ -118,17 +118,18 @@ class Frame:
         self.written = self.lifting.unit.effects([self.function.body]).writes
 
     @property
+    def outermost(self) -> Function:
+        return self.caller.outermost if self.caller else self.function
+
+    @property
     def is_foreign(self) -> bool:
         """Whether names that are valid here may mean nothing, or something else, in the kernel."""
         if self.caller is None:
             return False
-        kernel = self
-        while kernel.caller:
-            kernel = kernel.caller
         scope = self.function.cursor.semantic_parent
         is_in_reach = scope.kind == cindex.CursorKind.TRANSLATION_UNIT
         return self.function.is_template or not (
-            is_in_reach or scope == kernel.function.cursor.semantic_parent
+            is_in_reach or scope == self.outermost.cursor.semantic_parent
         )
 
     def line(self, node: Node) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from math import prod
 
@@ -35,6 +36,9 @@ def integer_arguments(kernel: Kernel) -> Mapping[str, int]:
 class Geometry:
     def __init__(self, kernel: Kernel, scalars: tuple[Name, ...]) -> None:
         self._names = LaunchNames(kernel)
+        # A -D that the file never mentions is not there when the user builds it.
+        words = set(re.findall(r"\w+", kernel.source.text[slice(*kernel.definition_span)]))
+        self._constants = kernel.constants.keys() | (kernel.options.defines.keys() & words)
         self._scalars = {scalar.name: scalar for scalar in scalars}
         shapes = (kernel.options.block or (), kernel.options.grid or ())
         self._texts = dict(
@@ -48,11 +52,12 @@ class Geometry:
         names = {name: self._names[name] for text in texts for name in names_in(text)} | dict(values or {})
         return prod(int(evaluate(text, names)) for text in texts)
 
-    def follows_arguments(self, digits: Iterable[str]) -> bool:
-        return any(name in self.values for digit in digits for name in names_in(self._texts[digit]))
+    def names(self, digits: Iterable[str]) -> set[str]:
+        """Those that the launch uses for the digits' sizes."""
+        return {name for digit in digits for name in names_in(self._texts[digit])}
 
-    def is_symbolic(self, digits: Iterable[str]) -> bool:
-        return any(names_in(self._texts[digit]) for digit in digits)
+    def follows_arguments(self, digits: Iterable[str]) -> bool:
+        return bool(self.names(digits) & self.values.keys())
 
     def other_sizes(self, digits: tuple[str, ...]) -> Iterator[tuple[Mapping[str, int], int]]:
         """The arguments with one of them changed, and the threads that the launch would then have."""
@@ -110,8 +115,7 @@ class Geometry:
             case ast.Constant(value=float(value)) if value.is_integer():
                 return integer(int(value)), one
             case ast.Name(name) if isinstance(value := self._names[name], int):
-                is_field = name in self.values and name not in self._scalars
-                if not is_field:
+                if name in self._scalars or (name in self._constants and name not in self.values):
                     return self._scalars.get(name) or Constant(name, INT, value), one
             case ast.BinOp(left, operator, right):
                 if result := _combined(self._fraction(left), type(operator), self._fraction(right)):
@@ -123,7 +127,9 @@ class Geometry:
                 (first, below), (second, other) = self._fraction(left), self._fraction(right)
                 if literal_value(below) == literal_value(other) == 1 and first.type == second.type:
                     return Call(function, (first, second), first.type), one
-        raise LiftError(f"no guard bounds an index, and the launch's `{ast.unparse(node)}` has no form in C")
+        raise LiftError(
+            f"an index has no guard, and the launch's `{ast.unparse(node)}` means nothing inside the kernel"
+        )
 
 
 def _combined(left: _Fraction, operator: type[ast.operator], right: _Fraction) -> _Fraction | None:

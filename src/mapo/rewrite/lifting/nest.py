@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Set
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import islice, takewhile
 from typing import cast
 
@@ -23,6 +24,7 @@ from mapo.rewrite.ir import (
 )
 from mapo.rewrite.ir.build import add, minimum
 from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.printing import format_expression
 from mapo.rewrite.ir.traversal import (
     names_used,
     names_written,
@@ -32,7 +34,7 @@ from mapo.rewrite.ir.values import integer_value
 from mapo.rewrite.lifting.axes import MOST_AXES, Axis, in_terms_of, partitions
 from mapo.rewrite.lifting.flattened import unflattened
 from mapo.rewrite.lifting.geometry import DIGITS, Geometry
-from mapo.rewrite.lifting.guards import Bound, bounds, without_guards
+from mapo.rewrite.lifting.guards import bounds, without_guards
 from mapo.rewrite.lifting.locals import without_leftovers, without_stray_blank_lines
 from mapo.rewrite.lifting.refusals import InexpressibleError, LiftError
 from mapo.rewrite.lifting.returns import without_returns
@@ -87,78 +89,78 @@ def _cooperation(statement: Statement) -> str | None:
     return None
 
 
+@dataclass(frozen=True)
+class _Range:
+    loop: Loop  # without its body
+    implied: list[Expression]  # the guards that its bounds make needless
+    assumption: str | None
+
+
 def _nest(program: Program, axes: tuple[Axis, ...], body: Block, geometry: Geometry) -> Program:
-    loops, implied = [], []
-    for axis in axes:
-        loop, guards = _axis_loop(
-            program, axis, bounds(body, axis.index, axis.offset, geometry.values), geometry
-        )
-        loops.append(loop)
-        implied += guards
-    body = without_leftovers(without_guards(body, implied), names_used(program.body))
+    ranges = [_range(program, axis, body, geometry) for axis in axes]
+    once_used = names_used(program.body)
+    body = without_leftovers(
+        without_guards(body, [test for each in ranges for test in each.implied]), once_used
+    )
     opening = tuple(takewhile(lambda statement: isinstance(statement, Comment), program.body))
-    loops, body = unflattened(loops, body[len(opening) :], geometry.values)
-    body = without_leftovers(body, names_used(program.body))
+    loops, body = unflattened([each.loop for each in ranges], body[len(opening) :], geometry.values)
+    body = without_leftovers(body, once_used)
     for loop in loops:
         body = (replace(loop, body=body),)
     nest = replace(program, body=without_stray_blank_lines(opening + body))
-    if any(axis.is_strided for axis in axes):
-        nest = _with_independent_iterations(
-            nest, {axis.index for axis in axes if not axis.is_strided}, geometry
-        )
-    if names := [axis.index.name for axis in reversed(axes) if not axis.is_strided]:
+    direct = [axis.index for axis in reversed(axes) if not axis.is_strided]
+    if len(direct) < len(axes):
+        nest = _with_independent_iterations(nest, set(direct), geometry)
+    if names := [index.name for index in direct]:
         listed = " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
         nest = nest.assuming(f"The old launch covered the whole range of {listed}, with one thread for each.")
-    return nest
+    return reduce(Program.assuming, filter(None, (each.assumption for each in ranges)), nest)
 
 
-def _axis_loop(
-    program: Program, axis: Axis, found: list[Bound], geometry: Geometry
-) -> tuple[Loop, list[Expression]]:
-    """An empty loop over the axis, and the guards that its bounds imply."""
+def _range(program: Program, axis: Axis, body: Block, geometry: Geometry) -> _Range:
+    found = bounds(body, axis.index, axis.offset, geometry.values)
     start, implied = axis.offset.expression(), []
-    for bound in found:
-        if (
-            not bound.is_upper
-            and (gap := (Polynomial.of(bound.limit) - Polynomial.of(start)).literal) is not None
-        ):
+    for bound in (bound for bound in found if not bound.is_upper):
+        if (gap := _excess(bound.limit, start)) is not None:
             start = add(start, max(gap, 0))
             implied.append(bound.guard)
-    uppers = [bound for bound in found if bound.is_upper]
-    line = axis.source.line if axis.source else 0
+    limits = [bound.limit for bound in found if bound.is_upper]
+    guarded = min(limits, key=lambda limit: integer_value(limit, geometry.values) or 0, default=None)
+    for bound in (bound for bound in found if bound.is_upper and bound.is_exact):
+        if guarded and (slack := _excess(bound.limit, guarded)) is not None and slack >= 0:
+            implied.append(bound.guard)
+    line, name = axis.source.line if axis.source else 0, axis.index.name
     try:
-        stop = _stop(axis, uppers, geometry)
+        stop = _stop(axis, guarded, geometry)
     except LiftError as error:
         raise LiftError(error.message, program.location(line)) from None
-    for bound in uppers:
-        slack = (Polynomial.of(bound.limit) - Polynomial.of(_tightest(uppers, geometry))).literal
-        if bound.is_exact and slack is not None and slack >= 0:
-            implied.append(bound.guard)
-    return Loop(
-        axis.index, start, stop, (), is_parallel=True, launched=_launched(axis, geometry), line=line
-    ), implied
-
-
-def _tightest(uppers: list[Bound], geometry: Geometry) -> Expression:
-    return min(
-        (bound.limit for bound in uppers), key=lambda limit: integer_value(limit, geometry.values) or 0
+    loop = Loop(axis.index, start, stop, (), is_parallel=True, launched=_launched(axis, geometry), line=line)
+    assumption = (
+        f"Every launch ran {name} up to {format_expression(stop)}; no guard says so, only the launch."
     )
+    return _Range(loop, implied, None if stop is guarded else assumption)
 
 
-def _stop(axis: Axis, uppers: list[Bound], geometry: Geometry) -> Expression:
+def _excess(value: Expression, over: Expression) -> int | None:
+    return (Polynomial.of(value) - Polynomial.of(over)).literal
+
+
+def _stop(axis: Axis, guarded: Expression | None, geometry: Geometry) -> Expression:
     name, offset = axis.index.name, axis.offset.expression()
-    guarded = _tightest(uppers, geometry) if uppers else None
     if axis.is_strided:
         if guarded is None:
             raise LiftError(f"the end of the loop over {name} is not known at launch")
         return guarded
     if guarded is not None:
+        if unseen := axis.offset.names - geometry.names(axis.digits):
+            advice = f"if it is not, write --grid in terms of {min(unseen)}"
+            raise LiftError(f"{name} starts at {min(unseen)}, so it may be launched in pieces; {advice}")
         sizes = [(geometry.values, geometry.threads(axis.digits))]
         sizes += geometry.other_sizes(axis.digits) if geometry.follows_arguments(axis.digits) else ()
         needed = Polynomial.of(guarded) - axis.offset
         if all((integer_value(needed.expression(), values) or 0) <= threads for values, threads in sizes):
             return guarded
-    if not geometry.is_symbolic(axis.digits):
+    if not geometry.names(axis.digits):
         problem = "the launch stops short of the guard on" if guarded else "no guard bounds"
         raise LiftError(f"{problem} {name}; write --grid and --block in terms of the sizes that they cover")
     launched = add(geometry.extent(axis.digits), offset)

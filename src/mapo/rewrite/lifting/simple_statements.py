@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Literal
 
 from clang import cindex
@@ -11,6 +12,7 @@ from mapo.rewrite.ir import (
     Assign,
     Atomic,
     Barrier,
+    Binary,
     Block,
     Declare,
     Element,
@@ -18,6 +20,8 @@ from mapo.rewrite.ir import (
     Expression,
     Name,
     Statement,
+    Type,
+    Unary,
 )
 from mapo.rewrite.ir.build import integer
 from mapo.rewrite.ir.traversal import has_atomic, root
@@ -62,7 +66,7 @@ class SimpleStatementLifter(CallLifter):
         value = self.value(initializer) if initializer else None
         element = types.innermost(of)
         is_deduced = value is not None and "auto" in (words or ()) and value.type == types.ir_type(element)
-        declared = value.type if value and is_deduced else self.frame.written_type(element, words)
+        declared = self._deduced(value) if value and is_deduced else self.frame.written_type(element, words)
         shape = self._extents(node, _rank(of))
         name = self.frame.name_for(variable)
         is_memory = bool(shape) or is_shared(variable)
@@ -77,6 +81,13 @@ class SimpleStatementLifter(CallLifter):
         elif "constexpr" in (words or ()):
             qualifier = "constexpr"
         self.lifting.hoist(Declare(name, declared, value, shape, qualifier, line=line))
+
+    def _deduced(self, value: Expression) -> Type:
+        """`T * T` is a T for this instance, and an int for one of `short`."""
+        of = value.type
+        may_promote = self.frame.outermost.is_template and isinstance(unwrapped(value), Binary | Unary)
+        is_parameter = of.kind != "other" and of.spelling != of.canonical and of.spelling.isidentifier()
+        return replace(of, spelling=f"decltype(+{of.spelling}())") if may_promote and is_parameter else of
 
     def row_shape(self, parameter: Node) -> tuple[Expression, ...] | None:
         """(n, m) for `float a[][n][m]`; None where a typedef or a macro hides them."""

@@ -22,6 +22,7 @@ from mapo.rewrite.ir import (
     Jump,
     Loop,
     Name,
+    Opaque,
     Statement,
 )
 from mapo.rewrite.ir.build import add, all_of, integer, literal_value, negation, subtract
@@ -137,7 +138,7 @@ class StatementLifter(SimpleStatementLifter):
         if kind == CursorKind.COMPOUND_STMT:
             return self._block(node, node.start)
         if kind == CursorKind.NULL_STMT:
-            return ()
+            return self._empty_macro(node)
         if kind in _JUMPS:
             return (replace(_JUMPS[kind], line=line),)
         if kind == CursorKind.UNEXPOSED_STMT and node.children and node.children[-1].kind in _LOOPS:
@@ -153,6 +154,18 @@ class StatementLifter(SimpleStatementLifter):
             else:
                 raise InexpressibleError(_UNLIFTED.get(kind, "a statement of an unusual kind"))
         return tuple(lifted)
+
+    def _empty_macro(self, semicolon: Node) -> Block:
+        """`CHECK(i);` is nothing here, and something in a debugging build."""
+        for use in self.function.macro_uses if self._has_own_text else ():
+            is_adjacent = use.end <= semicolon.start and not self.function.tokens(use.end, semicolon.start)
+            if is_adjacent and use.definition and not use.definition.body:
+                start = use.cursor.location.offset
+                named = self.lifting.visible.intersection(self.function.words(start, use.end))
+                return (
+                    Opaque(self.function.code(start, semicolon.end), frozenset(named), line=semicolon.line),
+                )
+        return ()
 
     def _return(self, node: Node) -> None:
         line = self.frame.line(node)

@@ -107,6 +107,12 @@ class Function:
     def is_template(self) -> bool:
         return self.cursor.specialized_template is not None
 
+    @cached_property
+    def macro_uses(self) -> list[Use]:
+        """In the body."""
+        tokens = self.tokens(self.body.start, self.body.end)
+        return [use for token in tokens if (use := self._macros.use_at((self._file, token.start)))]
+
     def text(self, start: int, end: int) -> str:
         return self._contents[start:end].decode(errors="surrogateescape").replace("\r\n", "\n")
 

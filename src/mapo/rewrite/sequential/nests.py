@@ -13,11 +13,10 @@ from mapo.rewrite.ir.traversal import names_declared, names_used, names_written,
 from mapo.rewrite.ir.values import integer_value
 from mapo.rewrite.primitives.fuse import distributed
 from mapo.rewrite.sequential.hoisting import hoistings
-from mapo.rewrite.sequential.schedule import BLOCKS, iterations
+from mapo.rewrite.sequential.schedule import iterations, longest_outer_axes
 
 _MOST_AXES = 3
 _SHORTEST_INNER_AXIS = 16  # a shorter one would leave most of a warp idle
-_MOST_BLOCKS = 65535  # along y and z
 
 
 @dataclass(frozen=True)
@@ -65,11 +64,8 @@ def find_nest(block: Block, place: Place) -> Nest:
 
 def _with_another_axis(nest: Nest, place: Place) -> Nest:
     obstacles = []
-    threads = BLOCKS[len(nest.axes) + 1][:0:-1]
-    if any(
-        len(iterations(axis, place.values)) > _MOST_BLOCKS * count
-        for axis, count in zip(nest.axes, threads, strict=True)
-    ):
+    limits = longest_outer_axes(len(nest.axes) + 1)
+    if any(len(iterations(axis, place.values)) > most for axis, most in zip(nest.axes, limits, strict=True)):
         return nest
     for candidate in hoistings(nest.body, place.taken):
         loop = rectangular(candidate, nest.axes)

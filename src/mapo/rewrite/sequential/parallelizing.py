@@ -37,10 +37,17 @@ from mapo.rewrite.sequential.function import (
 )
 from mapo.rewrite.sequential.nests import Nest, Place, find_nest, finely_distributed
 from mapo.rewrite.sequential.reductions import summed_in_place, with_atomic_sums
-from mapo.rewrite.sequential.schedule import Launch, Parallelized, Repeat, Schedule, Stage, placed_launches
+from mapo.rewrite.sequential.schedule import (
+    Launch,
+    Parallelized,
+    Repeat,
+    Schedule,
+    Stage,
+    longest_outer_axes,
+    placed_launches,
+)
 
 KERNEL_LIMIT = 32
-_REORDERED = "Floating-point sums are added up in another order."
 
 Context = tuple[Declare | Expression, ...]
 """What every kernel from here on repeats: locals that never change, and conditions on parameters."""
@@ -74,12 +81,8 @@ def parallelize(kernel: Kernel, freedoms: Freedoms) -> Parallelized:
         for number, (launch, loops) in enumerate(placed, 1)
     )
     facts = tuple(dict.fromkeys(fact for launch, _ in placed for fact in launch.facts))
-    parts = [part for stage in stages for part in expressions(stage.body)]
-    assumptions = [NO_OVERLAP, *program.assumptions, *map(as_assumption, facts)]
+    assumptions = [NO_OVERLAP, *program.assumptions, *map(as_assumption, facts), *_limits(stages)]
     assumptions += [NARROW_INDICES] if function.row_shapes and not is_wide else []
-    assumptions += (
-        [_REORDERED] if any(isinstance(one, Atomic) and one.type.kind == "float" for one in parts) else []
-    )
     notes = (*_notes(schedule, program.path), *function.notes)
     return Parallelized(
         schedule,
@@ -88,9 +91,18 @@ def parallelize(kernel: Kernel, freedoms: Freedoms) -> Parallelized:
         facts,
         rows_hold(function, values),
         _sizes(function),
-        tuple(assumptions),
+        tuple(dict.fromkeys(assumptions)),
         notes,
     )
+
+
+def _limits(stages: tuple[Stage, ...]) -> Iterator[str]:
+    for stage in stages:
+        axes = stage.launch.axes
+        for axis, most in zip(axes, longest_outer_axes(len(axes)), strict=False):
+            yield f"The loop over {axis.index.name} has at most {most:,} iterations, or its launch may fail."
+        if any(isinstance(part, Atomic) and part.type.kind == "float" for part in expressions(stage.body)):
+            yield "Floating-point sums are added up in another order."
 
 
 def _sizes(function: LiftedFunction) -> frozenset[str]:

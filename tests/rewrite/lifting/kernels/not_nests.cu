@@ -128,3 +128,17 @@ __global__ void dynamic_shared(float* a, int n) {
         __syncthreads();
     }
 }
+
+// why: i starts at first, so it may be launched in pieces
+// mapo: --grid ceil(n/32) --block 32 --arg n=40 --arg first=0
+__global__ void chunked(float* a, int first, int n) {
+    int i = first + ID;
+    if (i < n) a[i] += 1;
+}
+
+// why: the launch's `BATCH` means nothing inside the kernel
+// mapo: -D BATCH=3 --grid BATCH --block 1
+__global__ void bounded_by_an_option(float* a) {
+    int batch = blockIdx.x;
+    a[batch] += 1;
+}
