@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-
 from support.command_line import cli as cli
 from support.stand_in import StandIn
 

@@ -23,7 +23,19 @@ if TYPE_CHECKING:
     from mapo.verifier import Verdict as Verdict
 
 _EXPORTS = {
-    "api": ("analyze", "calibrate", "check", "explore", "load", "measure", "optimize", "profile", "run", "score", "verify"),
+    "api": (
+        "analyze",
+        "calibrate",
+        "check",
+        "explore",
+        "load",
+        "measure",
+        "optimize",
+        "profile",
+        "run",
+        "score",
+        "verify",
+    ),
     "analysis": ("Analysis",),
     "analysis.scoring": ("Score",),
     "analysis.sweep": ("Exploration",),

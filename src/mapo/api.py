@@ -67,7 +67,9 @@ def analyze(
     from mapo.analysis import analyze_kernel
 
     if kernel.c_function:
-        raise InputError("this is sequential C; `mapo optimize` makes kernels of it to analyse", kernel.location)
+        raise InputError(
+            "this is sequential C; `mapo optimize` makes kernels of it to analyse", kernel.location
+        )
     return analyze_kernel(kernel, exact=exact, cache_model=cache_model)
 
 
@@ -221,7 +223,7 @@ def measure(
 
 
 def calibrate(*, output: PathLike | None = None) -> Gpu:
-    """This machine's GPU as microbenchmarks find it, saved as `output` (.toml) for `gpu=` if that is given."""
+    """This machine's GPU as microbenchmarks find it. `output` is a .toml file to save, for `gpu=`."""
     from mapo.hardware import calibrate_here
 
     return calibrate_here(None if output is None else Path(output))

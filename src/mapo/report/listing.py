@@ -28,7 +28,7 @@ def marked_source(kernel: Kernel, marks: Mapping[int, Text]) -> RenderableType:
         shown.update(around if is_inside else [number])
     listing = Table.grid(padding=(0, 1))
     for justify in ("right", "right", "left"):
-        listing.add_column(justify=justify, overflow="fold")  # type: ignore[arg-type]
+        listing.add_column(justify=justify, overflow="fold")
     highlighter = Syntax("", "cuda", theme="ansi_dark")
     previous = None
     for number in sorted(shown & set(range(1, len(lines) + 1))):
