@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import count
 
 from mapo.rewrite.ir import Constant, Declare, Expression, Name, Program, Type
 from mapo.rewrite.ir.build import integer
 from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.renaming import free_name
 from mapo.rewrite.ir.traversal import names_declared, names_used, subexpressions
 from mapo.rewrite.ir.types import INT
 
@@ -16,7 +16,7 @@ def unused_name(program: Program, wish: str) -> str:
     """`wish`, or that with a number. For a short-lived local, whose name others may use after it."""
     taken = program.reserved | names_declared(program.body) | names_used(program.body)
     taken |= {parameter.name for parameter in program.scalars} | {array.name for array in program.arrays}
-    return next(name for n in count(1) if (name := wish if n == 1 else f"{wish}_{n}") not in taken)
+    return free_name(wish, taken)
 
 
 def fresh(program: Program, wish: str) -> tuple[Program, str]:

@@ -7,29 +7,23 @@ from dataclasses import replace
 from mapo.rewrite.dependences import carried_dependence
 from mapo.rewrite.ir import (
     Block,
-    Declare,
-    Element,
     Expression,
     Loop,
-    Name,
     Opaque,
     PerThread,
     Program,
-    Statement,
 )
 from mapo.rewrite.ir.accesses import can_jump
 from mapo.rewrite.ir.build import add, integer, substituted
+from mapo.rewrite.ir.renaming import renamed
 from mapo.rewrite.ir.traversal import (
     names_declared,
     names_in,
     names_used,
     names_written,
     operands,
-    rewrite,
     rewrite_block,
-    rewrite_statements,
     statements,
-    with_blocks,
 )
 from mapo.rewrite.primitives.legality import find_loop, refusal
 from mapo.rewrite.primitives.naming import fresh, fresh_variable, origin_name
@@ -94,22 +88,6 @@ def _check(program: Program, outer: Loop, before: Block, inner: Loop) -> None:
 
 
 def _renamed(block: Block, names: dict[str, str], values: dict[str, Expression]) -> Block:
-    def rule(part: Expression) -> Expression | None:
-        if isinstance(part, Name) and part.name in names:
-            return replace(part, name=names[part.name])
-        if isinstance(part, Element) and part.array in names:
-            return Element(
-                names[part.array], tuple(rewrite(each, rule) for each in part.subscripts), part.type
-            )
-        return None
-
-    def declaring(statement: Statement) -> Block:
-        statement = with_blocks(statement, lambda inner: rewrite_statements(inner, declaring))
-        if isinstance(statement, Loop):
-            return (replace(statement, index=replace(statement.index, name=names[statement.index.name])),)
-        return (
-            replace(statement, name=names[statement.name]) if isinstance(statement, Declare) else statement,
-        )
-
-    renamed = rewrite_statements(rewrite_block(block, rule), declaring)
-    return rewrite_block(renamed, lambda part: substituted(part, values))
+    copy = renamed(block, names)
+    assert copy is not None  # there is no opaque text
+    return rewrite_block(copy, lambda part: substituted(part, values))
