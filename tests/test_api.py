@@ -50,3 +50,12 @@ def test_errors_carry_their_place(load):
 
 def test_every_public_name_exists():
     assert all(callable(getattr(mapo, name)) for name in mapo.__all__)
+
+
+def test_a_lone_string_is_one_value_and_not_its_letters(load, write):
+    designs = mapo.explore(load(n=100), {"sms": "64"}).designs
+    assert [design.settings for design in designs] == [{"sms": 64}]
+    folder = write("#define THREADS 64\n", "inc/threads.h").parent
+    source = write("#include <threads.h>\n" + AXPY, "including.cu")
+    kernel = mapo.load(source, kernel="axpy<int>", include_dirs=str(folder), grid=np.array([2, 1]))
+    assert (kernel.options.include_dirs, kernel.options.grid) == ((folder,), ("2", "1"))

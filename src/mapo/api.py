@@ -97,7 +97,7 @@ def optimize(
     if not 0 < seconds <= 86_400:
         raise InputError(f"--budget is {seconds:g}, and must be above 0 and at most 86400 seconds")
     if output is not None:
-        require_writable(Path(output), _inputs(kernel, recipe))
+        require_writable(Path(output), [*kernel.inputs, *([Path(recipe)] if recipe else [])])
     freedoms = Freedoms(keep_order=keep_order, keep_launch=keep_launch)
     folder = Path(output or kernel.source.path).parent
     request = Request(freedoms, folder, seconds, finalists, measure, progress)
@@ -131,7 +131,7 @@ def run(kernel: Kernel, *, output: PathLike | None = None, seed: int = 0) -> Run
     from mapo.emulator import run_kernel
 
     if output is not None:
-        require_writable(Path(output), _inputs(kernel))
+        require_writable(Path(output), kernel.inputs)
     result = run_kernel(kernel, seed)
     if output is not None:
         # Not np.savez, whose own keywords would take the buffers called `file` and `allow_pickle`.
@@ -140,11 +140,6 @@ def run(kernel: Kernel, *, output: PathLike | None = None, seed: int = 0) -> Run
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array.view(np.lib.format.drop_metadata(array.dtype)))
     return result
-
-
-def _inputs(kernel: Kernel, recipe: PathLike | None = None) -> list[Path]:
-    data = [argument.path for argument in kernel.options.args.values() if isinstance(argument, Data)]
-    return [Path(path) for path in (kernel.source.path, kernel.options.included_by, recipe, *data) if path]
 
 
 def score(
@@ -195,10 +190,10 @@ def explore(
     from mapo.report.plots import require_plottable
 
     if output is not None:
-        require_writable(Path(output), inputs=[kernel.source.path])
+        require_writable(Path(output), kernel.inputs)
     if plot is not None:
-        require_plottable(Path(plot), inputs=[kernel.source.path])
-    result = sweep_designs(kernel, settings, progress)
+        require_plottable(Path(plot), kernel.inputs)
+    result = sweep_designs(kernel, {name: _several(values) for name, values in settings.items()}, progress)
     if output is not None:
         write_exploration(result, Path(output))
     if plot is not None:
@@ -254,12 +249,12 @@ def profile(
     from mapo.programs import Selection, profile_program
 
     return profile_program(
-        [Path(sources)] if isinstance(sources, str | os.PathLike) else [Path(one) for one in sources],
-        arguments,
+        [Path(one) for one in _several(sources)],
+        [str(one) for one in _several(arguments)],
         _options(defines, include_dirs, fast_math, gpu=gpu, cache=cache, clock=clock),
         Selection(kernel, launch_skip, launch_count, every_launch),
         capture=None if capture is None else Path(capture),
-        nvcc_flags=nvcc_flags,
+        nvcc_flags=_several(nvcc_flags),
         stdout=stdout.fileno() if stdout else 1,
     )
 
@@ -271,15 +266,18 @@ def _options(
     words += [
         f"-D{name}={_option_text(1 if value is None else value)}" for name, value in (defines or {}).items()
     ]
-    words += [f"-I{os.fspath(folder)}" for folder in include_dirs]
+    words += [f"-I{os.fspath(folder)}" for folder in _several(include_dirs)]
     words += ["--fast-math"] * fast_math
     return parse_options(words, folder=Path())
 
 
+def _several(values: Any) -> list[Any]:
+    """A lone value stands for a list of one: a string must not fall apart into its letters."""
+    return list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+
+
 def _option_text(value: Any) -> str:
-    if isinstance(value, Sequence) and not isinstance(value, str):
-        return ",".join(map(str, value))
-    return str(int(value) if isinstance(value, bool) else value)
+    return ",".join(str(int(one) if isinstance(one, bool) else one) for one in _several(value))
 
 
 def _arguments(args: Mapping[str, Any]) -> Iterator[LaunchOptions]:

@@ -56,3 +56,7 @@ def test_a_cut_capture_is_refused(capture, share):
     capture.write_bytes(content[: int(share * len(content))])
     with pytest.raises(InputError, match="not a whole capture"):
         read_kernel(capture)
+
+
+def test_a_capture_and_its_headers_are_among_a_kernels_inputs(capture):
+    assert {capture, capture.parent / "inc/cell.h"} <= set(read_kernel(capture).inputs)

@@ -27,7 +27,7 @@ def measure_kernels(
     """They are compiled for the GPU that is found, whatever their --gpu."""
     _check_request(kernels, timeout)
     if output:
-        require_writable(output, inputs=[kernel.source.path for kernel in kernels])
+        require_writable(output, inputs=[path for kernel in kernels for path in kernel.inputs])
     bundle = _kernel_bundle(kernels, local_device()["arch"], counters, progress)
     measurements = run_here(bundle, timeout, progress)
     if output:

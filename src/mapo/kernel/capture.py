@@ -93,7 +93,7 @@ def _options(path: Path, archive: zipfile.ZipFile, description: dict[str, Any]) 
                 array=np.lib.format.read_array(member), is_captured=True, offset=int(offset) % 256
             )
     include_dirs = tuple(_beside(path, folder) for folder in description["include_dirs"])
-    return LaunchOptions(args=arrays, include_dirs=include_dirs).overriding(options)
+    return LaunchOptions(args=arrays, include_dirs=include_dirs, capture=path).overriding(options)
 
 
 def _beside(capture: Path, relative: str) -> Path:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from mapo.errors import Location
 from mapo.gpus import DEFAULT_GPU, Gpu, load_gpu
-from mapo.kernel.options import Alias, LaunchOptions, Scalar
+from mapo.kernel.options import Alias, Data, LaunchOptions, Scalar
 from mapo.kernel.source_file import SourceFile, Span
 
 
@@ -105,6 +106,14 @@ class Kernel:
     @property
     def gpu(self) -> Gpu:
         return load_gpu(self.options.gpu or DEFAULT_GPU)
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that it is read from, which no output may replace."""
+        options = self.options
+        data = [argument.path for argument in options.args.values() if isinstance(argument, Data)]
+        paths = (self.source.path, options.included_by, options.capture, options.gpu, *data)
+        return [Path(path) for path in (*paths, *self.device_code.headers) if path]
 
     def with_options(self, overrides: LaunchOptions) -> Kernel:
         """The file is read again only if -D, -I, --gpu or --kernel change."""

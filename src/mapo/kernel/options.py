@@ -65,6 +65,7 @@ class LaunchOptions:
     cache: Literal["cold", "warm"] | None = None
     clock_mhz: float | None = None
     included_by: Path | None = None  # set on reading a kernel through a file that includes its own
+    capture: Path | None = None  # the one that these options were read from
 
     def overriding(self, base: LaunchOptions) -> LaunchOptions:
         """These options where they are set, and `base` elsewhere; arguments and defines name by name."""
@@ -81,6 +82,7 @@ class LaunchOptions:
             cache=self.cache or base.cache,
             clock_mhz=self.clock_mhz or base.clock_mhz,
             included_by=self.included_by or base.included_by,
+            capture=self.capture or base.capture,
         )
 
     def parses_like(self, other: LaunchOptions) -> bool:
