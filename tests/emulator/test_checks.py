@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.emulated import faults_of
 
 from mapo.emulator import check_kernel, launches
-from mapo.errors import UndecidedError
+from mapo.errors import UndecidedError, UnsupportedError
 from mapo.kernel import read_kernel
 
 
@@ -192,3 +192,12 @@ def test_reads_are_watched_wherever_a_store_may_reach(write, target, options, ra
         ({target})[i * n] = in[(i + 32) * n];
     }}"""
     assert bool(check_kernel(read_kernel(write(code))).errors) == races
+
+
+@pytest.mark.parametrize(
+    ("parameter", "target"), [("float** rows", "rows[1][2]"), ("Row* rows", "*rows[1].ends[1]")]
+)
+def test_pointers_inside_made_up_data_are_not_the_kernels_fault(write, parameter, target):
+    head = "struct Row { int n; float* ends[2]; };\n// mapo: --grid 1 --block 1\n"
+    with pytest.raises(UnsupportedError, match=r"kernel\.cu:3: `rows` holds pointers"):
+        check_kernel(read_kernel(write(f"{head}__global__ void k({parameter}) {{ {target} = 1; }}")))

@@ -14,13 +14,17 @@ from mapo.emulator import address_space
 from mapo.emulator.address_space import round_up
 from mapo.emulator.allocation import Allocation, reserve
 from mapo.emulator.decoding import decode
+from mapo.emulator.diagnosis import Scene
 from mapo.emulator.fills import Filler
 from mapo.emulator.machine import Shape
 from mapo.emulator.memory_map import MappedRegion
 from mapo.emulator.raw_device import RawDevice
+from mapo.emulator.results import Fault
+from mapo.emulator.runtime.state import Stop
 from mapo.emulator.variables import allocate_variables
 from mapo.errors import InputError, Location, UnsupportedError
 from mapo.kernel import BufferSpec, Dim3, Kernel, Launch, parameter_bytes
+from mapo.kernel.values import is_address, scalar_types
 
 UNSIZED_LIMIT_BYTES = 2**31
 _BUFFER_ALIGNMENT = 512  # as cudaMalloc's
@@ -95,6 +99,15 @@ class Device(RawDevice):
             if symbol in placed:
                 placed[symbol] = home
         return placed
+
+    def _serve(self, reason: Stop) -> Fault | None:
+        """Pointers inside made-up data are null, and following one is not the kernel's fault."""
+        if reason == Stop.OUT_OF_BOUNDS and (scene := Scene(self._machine)).is_null:
+            for name, buffer in self._buffers.items():
+                if any(map(is_address, scalar_types(buffer.dtype))):
+                    message = f"`{name}` holds pointers, and Mapo cannot make up the data behind them"
+                    raise UnsupportedError(message, scene.location)
+        return super()._serve(reason)
 
     def _region(self, name: str) -> MappedRegion | None:
         address = self._buffers[name].allocation.address

@@ -52,6 +52,14 @@ class Scene:
         mask = machine["stop_lanes"]
         self.lanes = [lane for lane in range(LANES) if mask >> lane & 1]
 
+    @property
+    def address(self) -> int:
+        return int(self._machine.record["addresses"][self.lanes[0]])
+
+    @property
+    def is_null(self) -> bool:
+        return 0 <= self.address < address_space.FUNCTIONS
+
     def thread(self, lane: int | None = None) -> str:
         machine, grid = self._machine, self._machine.shape.grid
         x, y, z = machine.block["index"].tolist()
@@ -86,7 +94,7 @@ class Scene:
 
     def _bad_access(self, reason: Stop) -> Fault:
         machine = self._machine
-        address, width = int(machine.record["addresses"][self.lanes[0]]), machine["stop_detail"]
+        address, width = self.address, machine["stop_detail"]
         allocation = machine.memory.nearest(address).allocation
         action = f"{self.thread()} {verb(machine.program.kinds.get(self.site, Kind.READ))}"
         element = name_element(allocation, address, width)
@@ -96,7 +104,7 @@ class Scene:
             return self.fault("misaligned", message)
         distance = max(allocation.address - address, address - allocation.end)
         if allocation.name == "parameters" or distance > _NEAR.get(allocation.space, _NEAR_OTHERWISE):
-            what = "a null pointer" if 0 <= address < address_space.FUNCTIONS else "a pointer to no array"
+            what = "a null pointer" if self.is_null else "a pointer to no array"
             return self.fault("out-of-bounds", f"{action} through {what} ({address % 2**64:#x})")
         span = f"{width} bytes at " if width > allocation.itemsize > 0 else ""
         return self.fault("out-of-bounds", f"{action} {span}{element}, {_extent(allocation, address, width)}")

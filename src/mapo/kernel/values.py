@@ -25,6 +25,13 @@ def is_address(dtype: np.dtype[Any]) -> bool:
     return dtype.metadata == POINTER.metadata
 
 
+def scalar_types(dtype: np.dtype[Any]) -> list[np.dtype[Any]]:
+    """The types of the numbers in a value, with one for all the elements of an array."""
+    if dtype.base.fields is None:
+        return [dtype.base]
+    return [one for member in dtype.base.fields.values() for one in scalar_types(member[0])]
+
+
 def is_floating(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "f" or is_bfloat16(dtype)
 

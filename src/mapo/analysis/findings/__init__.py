@@ -5,6 +5,8 @@ import itertools
 from mapo.analysis.findings import races, requests, resources, reuse
 from mapo.analysis.findings.flaw import Subject
 from mapo.analysis.result import Finding
+from mapo.emulator import Fault
+from mapo.kernel import Kernel
 from mapo.model.timing import predict_time
 
 __all__ = ["Subject", "rank_findings"]
@@ -37,10 +39,18 @@ def rank_findings(subject: Subject, time_us: float) -> tuple[Finding, ...]:
             if flaw.is_certain or saving >= max(_WORTH_TELLING * time_us, _LEAST_SAVING_US):
                 findings.append(Finding(flaw.kind, flaw.line, _sentence(flaw.message), saving, flaw.fix))
     hazards = (
-        Finding(fault.kind, fault.line, _sentence(fault.message), 0.0, races.FIXES[fault.kind])
-        for fault in races.hazards(subject.kernel, subject.recording)
+        _fault_finding(fault, subject.kernel) for fault in races.hazards(subject.kernel, subject.recording)
     )
     return *hazards, *sorted(findings, key=lambda finding: (-finding.saving_us, finding.line))
+
+
+def _fault_finding(fault: Fault, kernel: Kernel) -> Finding:
+    """One that lies in another file is put at the kernel's first line, as accesses are."""
+    if fault.location.path == kernel.location.path:
+        line, message = fault.line, fault.message
+    else:
+        line, message = kernel.line, f"at {fault.location}, {fault.message}"
+    return Finding(fault.kind, line, _sentence(message), 0.0, races.FIXES[fault.kind])
 
 
 def _sentence(message: str) -> str:

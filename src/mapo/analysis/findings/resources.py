@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mapo.analysis.findings.flaw import Flaw, Subject
 from mapo.compiler import SassInstruction
 from mapo.gpus import WARP_SIZE
+from mapo.kernel.values import scalar_types
 from mapo.model.occupancy import occupancy
 
 _LOW_OCCUPANCY = 0.5  # or less
@@ -77,9 +78,9 @@ def low_occupancy(subject: Subject) -> Iterator[Flaw]:
 
 def accidental_fp64(subject: Subject) -> Iterator[Flaw]:
     kernel = subject.kernel
-    dtypes = [item.dtype for item in kernel.parameters] + [item.dtype for item in kernel.variables]
+    dtypes = [item.dtype for item in (*kernel.parameters, *kernel.variables)] + list(kernel.pointers.values())
     counts = _counts_of(subject, _is_fp64)
-    if counts.any() and not any(map(_holds_double, dtypes)):
+    if counts.any() and not any(np.dtype(np.float64) in scalar_types(dtype) for dtype in dtypes):
         yield Flaw(
             "fp64",
             _busiest_line(subject, counts),
@@ -93,12 +94,6 @@ def accidental_fp64(subject: Subject) -> Iterator[Flaw]:
 
 def _is_fp64(instruction: SassInstruction) -> bool:
     return instruction.opcode in ("DADD", "DMUL", "DFMA", "DSETP") or "F64" in instruction.modifiers
-
-
-def _holds_double(dtype: np.dtype[np.generic]) -> bool:
-    if dtype.fields:
-        return any(_holds_double(member[0]) for member in dtype.fields.values())
-    return bool(dtype.base == np.float64) or (dtype.base.fields is not None and _holds_double(dtype.base))
 
 
 def _counts_of(subject: Subject, is_wanted: Callable[[SassInstruction], bool]) -> NDArray[np.float64]:
