@@ -4,6 +4,9 @@ import sys
 import numpy as np
 import pytest
 
+from mapo import Check
+from mapo.report.faults import check_summary
+
 PICK = """\
 // mapo: --grid ceil(n/128) --block 128 --arg n=1024 --arg in=[STEP*n] --arg out=[n] -D STEP=2
 __global__ void pick(const float* in, float* out, int n) {
@@ -126,3 +129,28 @@ def test_a_folder_gives_a_line_a_kernel_and_survives_a_bad_file(cli, write, tmp_
     lines = cli("analyze", tmp_path).out.splitlines()
     assert "two.cu racy: predicted at" in lines[1]
     assert lines[-1] == "2 done, 0 at fault, 1 not run"
+
+
+def test_a_folders_line_says_what_check_did_not_cover(cli, write, tmp_path):
+    write(PICK.replace(" --arg in=[STEP*n]", ""), "a.cu")
+    write(BARE, "b.cu")
+    unbounded, bare, *_ = cli("check", tmp_path).out.splitlines()
+    assert unbounded.endswith("pick: no errors; no upper bound for in")
+    assert bare.endswith("pick: not run: line 1: pick needs a value for --grid, --block, n")
+
+
+def test_a_summary_does_not_pass_a_partial_check_for_a_whole_one():
+    assert check_summary(Check((), (), (), 10, 4096)).plain == "no errors in 10 of 4,096 blocks"
+
+
+def test_a_read_of_unwritten_memory_is_not_given_a_price(cli, write):
+    unwritten = PICK.replace("if (i < n)", "__shared__ float s[256]; s[threadIdx.x] = i; if (i < n)")
+    report = cli("analyze", write(unwritten.replace("0.5f", "s[255 - threadIdx.x]"))).out
+    assert "1. line 4, uninitialized\n" in report
+    assert "8.19 kB read" in report  # every other one of 2,048 floats touches all their sectors
+
+
+def test_an_output_never_replaces_a_header(cli, write):
+    header = write("#define HALF 0.5f\n", "half.h")
+    assert cli("run", write('#include "half.h"\n' + PICK.replace("0.5f", "HALF")), "-o", header).status == 2
+    assert header.read_text() == "#define HALF 0.5f\n"

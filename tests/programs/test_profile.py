@@ -104,3 +104,12 @@ def test_a_crash_has_a_shells_status(write):
 def test_a_build_error_has_its_file_and_line(write):
     with pytest.raises(mapo.InputError, match=r"kernel\.cu:2: .*gone"):
         mapo.profile(write("int main() {\n return gone; }"))
+
+
+def test_a_file_with_no_main_is_told_so(write):
+    with pytest.raises(mapo.InputError, match="no source has a main function"):
+        mapo.profile(write("int helper(void) { return 0; }", "a.c"))
+
+
+def test_a_lone_argument_stays_whole(write):
+    assert mapo.profile(write("int main(int n, char** w) { return n; }", "a.c"), "300").exit_status == 2

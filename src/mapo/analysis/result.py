@@ -34,6 +34,11 @@ class Finding:
     saving_us: float
     fix: str
 
+    @property
+    def is_fault(self) -> bool:
+        """It makes the kernel wrong rather than slow, and has no saving."""
+        return self.kind in ("race", "uninitialized")
+
 
 @dataclass(frozen=True)
 class MissCurve:

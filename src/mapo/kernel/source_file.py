@@ -34,7 +34,7 @@ class SourceFile:
         if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise UnsupportedError("the file is UTF-16; save it as UTF-8", location)
         if b"\0" in content:
-            raise InputError("the file holds zero bytes, so it is not source text", location)
+            raise InputError("the file holds NUL bytes, so it is not source text", location)
         return cls(path, content.decode(errors="surrogateescape"))
 
     def encode(self) -> bytes:

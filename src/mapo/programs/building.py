@@ -107,6 +107,10 @@ def _link(nvcc: Nvcc, inputs: Sequence[str | Path], program: Path) -> Path:
     try:
         nvcc.run(arguments, program.parent)
     except BuildError as error:
+        if "undefined reference to `main'" in error.log:
+            raise InputError(
+                "no source has a main function; `mapo analyze` takes a kernel without its program"
+            ) from None
         if not (calls := undefined_cuda_calls(error.log)):
             raise
         extra = program.parent.with_name("stand_ins.c")

@@ -13,7 +13,7 @@ from mapo.kernel import Kernel
 from mapo.model.timing import LIMITERS
 from mapo.report.documents import document, fields_of
 from mapo.report.listing import marked_source
-from mapo.report.terminal import bullets, count, duration, heading, indented, plain, table
+from mapo.report.terminal import bullets, count, data_size, duration, heading, indented, plain, table
 
 if TYPE_CHECKING:
     from mapo.programs import ProfiledLaunch
@@ -33,7 +33,8 @@ def analysis_report(kernel: Kernel, analysis: Analysis) -> RenderableType:
 def analysis_summary(analysis: Analysis) -> Text:
     summary = plain(f"predicted at {duration(analysis.time_us)}, limited by {LIMITERS[analysis.limiter]}")
     for worst in analysis.findings[:1]:
-        summary += Text.assemble(f"; line {worst.line}, {worst.kind}: ", _cost(worst, analysis))
+        kind = "" if worst.is_fault else f"{worst.kind}: "
+        summary += Text.assemble(f"; line {worst.line}, {kind}", _cost(worst, analysis))
     return summary
 
 
@@ -82,7 +83,7 @@ def _summary(analysis: Analysis) -> Table:
         f"room for {occupancy.warps_per_sm} warps an SM ({occupancy.fraction:.0%}), limited by"
         f" {occupancy.limiter}; {metrics['launch__registers_per_thread']:.0f} registers a thread",
     )
-    read, written = (f"{metrics[f'dram__bytes_{kind}.sum'] / 1e6:,.1f} MB" for kind in ("read", "write"))
+    read, written = (data_size(metrics[f"dram__bytes_{kind}.sum"]) for kind in ("read", "write"))
     summary.add_row("Predicted DRAM", f"{read} read, {written} written")
     return summary
 
@@ -96,8 +97,8 @@ def _marks(analysis: Analysis) -> dict[int, Text]:
 
 
 def _cost(finding: Finding, analysis: Analysis) -> Text:
-    if finding.kind == "race":
-        return Text("race", "bold red")
+    if finding.is_fault:
+        return Text(finding.kind, "bold red")
     is_serious = finding.saving_us >= _SERIOUS * analysis.time_us
     return Text(duration(finding.saving_us), "bold red" if is_serious else "yellow")
 
@@ -125,7 +126,7 @@ def _findings(analysis: Analysis) -> Table:
     rows.add_column(overflow="fold")
     for rank, finding in enumerate(analysis.findings, 1):
         title = plain(f"line {finding.line}, {finding.kind}", "bold")
-        if finding.kind != "race":
+        if not finding.is_fault:
             title += Text.assemble(": fixing it is predicted to save ", _cost(finding, analysis))
         rows.add_row(f"{rank}.", title)
         rows.add_row("", plain(finding.message))

@@ -42,12 +42,14 @@ def faults_report(faults: Sequence[Fault]) -> RenderableType:
 def check_report(check: Check) -> RenderableType:
     errors = len(check.errors)
     found = f"{errors} error{'s' * (errors != 1)}" if errors else "No errors"
+    blocks = f"{check.blocks_run:,} of {check.blocks_total:,} blocks"
+    if any(error.is_fatal for error in check.errors):
+        ending = f"{found}. The run could not go on, after {blocks}."
+    else:
+        ending = f"{found} in {blocks} run."
     lines = [
         faults_report(check.errors + check.warnings),
-        plain(
-            f"{found} in {check.blocks_run:,} of {check.blocks_total:,} blocks run.",
-            "bold red" if errors else "bold green",
-        ),
+        plain(ending, "bold red" if errors else "bold green"),
     ]
     if check.unbounded:
         lines.append(
@@ -60,15 +62,22 @@ def check_report(check: Check) -> RenderableType:
 
 
 def faults_summary(faults: Sequence[Fault]) -> Text:
-    if not faults:
-        return plain("no errors", "green")
     return plain(
         ", ".join(dict.fromkeys(f"{fault.kind} at line {fault.line}" for fault in faults)), "bold red"
     )
 
 
 def check_summary(check: Check) -> Text:
-    return faults_summary(check.errors)
+    if check.errors:
+        return faults_summary(check.errors)
+    summary = plain("no errors", "green")
+    if check.blocks_run < check.blocks_total:
+        summary += plain(f" in {check.blocks_run:,} of {check.blocks_total:,} blocks", "yellow")
+    if check.warnings:
+        summary += plain(f"; warning: {faults_summary(check.warnings)}", "yellow")
+    if check.unbounded:
+        summary += plain(f"; no upper bound for {', '.join(check.unbounded)}")
+    return summary
 
 
 def _fault_line(fault: Fault) -> Text:

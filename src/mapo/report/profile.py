@@ -65,8 +65,9 @@ def _kernel_details(kernel: KernelTotal) -> Iterator[RenderableType]:
         rows.add_row(str(launch.number), f"{count - 1:,}" if count > 1 else "", launch_text(launch), result)
     yield rows
     analyses = [launch.analysis for launch in kernel.launches if launch.analysis]
-    if analyses and (findings := max(analyses, key=lambda one: one.time_us).findings):
-        yield bullets([f"line {one.line}, {one.kind}: {one.message}\nFix: {one.fix}" for one in findings])
+    if slowest := max(analyses, key=lambda one: one.time_us, default=None):
+        findings = [f"line {one.line}, {one.kind}: {one.message}\nFix: {one.fix}" for one in slowest.findings]
+        yield bullets([*findings, *slowest.warnings])
 
 
 def _kind(launch: ProfiledLaunch) -> int | str | None:

@@ -75,6 +75,13 @@ def duration(microseconds: float) -> str:
     return f"{_three_digits(microseconds)} µs"
 
 
+def data_size(size_bytes: float) -> str:
+    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size_bytes >= 0.9995 * size:
+            return f"{_three_digits(size_bytes / size)} {unit}"
+    return f"{size_bytes:.0f} bytes"
+
+
 def count(number: float) -> str:
     for suffix, size in (("T", 1e12), ("G", 1e9), ("M", 1e6)):
         if number >= size:
