@@ -11,7 +11,9 @@ from mapo.rewrite.emitting import as_threads, fits_old_grid, format_definition, 
 from mapo.rewrite.ir import Program
 from mapo.rewrite.ir.traversal import names_declared
 from mapo.rewrite.lifting import lift
+from mapo.rewrite.output.launches import sizes_never_zero
 from mapo.rewrite.primitives.legality import IllegalStepError
+from mapo.rewrite.primitives.nest import MOST_SHARED_BYTES, check_shared_size, shared_bytes
 from mapo.rewrite.recipe import Recipe, Step
 from mapo.rewrite.results import Freedoms, Rewritten
 
@@ -45,7 +47,8 @@ class Draft:
             reason = "; ".join(lifted.notes) or "it is not a nest of parallel loops"
             raise IllegalStepError(f"cannot cudaize {kernel.name}: {reason}", kernel.location)
         reserved = _words_in_reach(kernel) | names_declared(program.body)
-        return Draft(kernel, freedoms, replace(program, reserved=reserved, keeps_grid=freedoms.keep_launch))
+        program = replace(program, reserved=reserved, keeps_grid=freedoms.keep_launch)
+        return Draft(kernel, freedoms, replace(program, never_zero=sizes_never_zero(kernel)))
 
     def then(self, step: Step) -> Draft:
         program = run_step(self.program, step)
@@ -57,7 +60,7 @@ class Draft:
     def finish(self) -> Rewritten:
         options = self.kernel.options
         try:
-            threads = as_threads(self.program)
+            threads = self._beside_dynamic_memory(as_threads(self.program))
             grid, block, shared = options.grid or (), options.block or (), options.shared
             if self.program.block and self.freedoms.keep_launch:
                 self._check_launch()
@@ -71,6 +74,18 @@ class Draft:
         return Rewritten(
             definition, grid, block, shared, threads.assumptions, threads.reorders_floats, is_bound
         )
+
+    def _beside_dynamic_memory(self, threads: Program) -> Program:
+        """Past the usual limit the host must opt in, which it will not have done for a kernel within it."""
+        if not self.kernel.options.shared:
+            return threads
+        dynamic = resolve_launch(self.kernel).shared_bytes
+        before = shared_bytes(lift(self.kernel).as_written)
+        if (growth := shared_bytes(threads) - before) <= 0:
+            return threads
+        if before + dynamic <= MOST_SHARED_BYTES:
+            check_shared_size(threads, dynamic)
+        return threads.assuming(f"Every launch has room for {growth} more bytes of shared memory.")
 
     def _check_launch(self) -> None:
         counts = {str(dimension): int(count.value) for dimension, count in self.program.block}

@@ -6,6 +6,7 @@
 //   - The old launch covered the whole range of row, with one thread for each.
 //   - No loop ends within one step of the largest value of its index's type.
 //   - Buffers that are written do not overlap other buffers.
+//   - Where -0 and +0 tie for a maximum or a minimum, either will do.
 //   - Floating-point sums are added up in another order, which changes their rounding.
 // The launch was: --grid ceil(m/128) --block 128
 // mapo: --grid ceil(m/4) --block 32,4 --arg m=8192 --arg n=1024

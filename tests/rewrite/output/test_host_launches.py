@@ -38,9 +38,17 @@ def output(write):
 
 
 def test_a_kernel_that_traps_under_other_blocks_gets_its_own_though_the_comment_stays(output):
-    result = output(SCALE, "scale<<<m / 512 + 1, 512>>>(p, p, q, m);", proposal("cudaize x=i:128"))
+    result = output(SCALE, "scale<<<(m + 511) / 512, 512>>>(p, p, q, m);", proposal("cudaize x=i:128"))
     assert "scale<<<(m + 127) / 128, 128>>>" in result.source.text
     assert "traps" in result.notes[0]
+
+
+@pytest.mark.parametrize("grid", ["m / 512 + 1", "(m - 1) / 512 + 1", "max(1, (m + 511) / 512)", "1024"])
+def test_a_launch_that_was_valid_with_nothing_to_do_stays_valid(output, grid):
+    host = f"int blocks = {grid}; scale<<<blocks, 512>>>(p, p, q, m);"
+    text = output(SCALE, host, proposal("cudaize x=i:128")).source.text
+    assert "scale<<<((m + 127) / 128 > 1 ? (m + 127) / 128 : 1), 128>>>" in text
+    assert "if (n <= 0) return;" in text
 
 
 def test_a_kept_launch_is_not_edited_and_its_block_is_an_assumption(output):

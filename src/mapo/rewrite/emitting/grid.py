@@ -34,6 +34,7 @@ _MOST_BLOCKS = 65535  # along y and z, on every GPU
 class GridAxis:
     axis: Loop
     dimension: Dimension
+    never_zero: frozenset[str]
 
     @property
     def length(self) -> Expression:
@@ -56,14 +57,18 @@ class GridAxis:
         """Whether the range can be empty where the author's launch was still valid."""
         if (length := Polynomial.of(self.length).value()) is not None:
             return length <= (Polynomial.of(self.axis.start).value() or 0)
-        return not (isinstance(self.length, Name) and self.axis.launched and not starts_early(self.axis))
+        is_positive = isinstance(self.length, Name) and self.length.name in self.never_zero
+        return not (is_positive and self.axis.launched and not starts_early(self.axis))
 
 
 def grid_axes(program: Program) -> list[GridAxis]:
     """Blocks follow the order of the threads, so that neighbours in the grid are neighbours in memory."""
     axes = sorted(program.axes, key=lambda axis: threads_of(axis).dimension)
-    natural = [GridAxis(axis, dimension) for axis, dimension in zip(axes, DIMENSIONS, strict=False)]
-    kept = [GridAxis(axis, axis.launched[0]) for axis in axes if axis.launched]
+    natural = [
+        GridAxis(axis, dimension, program.never_zero)
+        for axis, dimension in zip(axes, DIMENSIONS, strict=False)
+    ]
+    kept = [GridAxis(axis, axis.launched[0], program.never_zero) for axis in axes if axis.launched]
     # A loop over tiles makes the compiler keep every address of a coarse thread in a register.
     is_costly = any(each.strides for each in natural) and any(items(axis) > 1 for axis in axes)
     can_keep = len({each.dimension for each in kept}) == len(axes) and not any(each.strides for each in kept)

@@ -8,7 +8,7 @@ from functools import reduce
 
 from mapo.rewrite.ir.expressions import Binary, Call, Cast, Constant, Expression, Macro, Name, Unary
 from mapo.rewrite.ir.traversal import names_in, rewrite
-from mapo.rewrite.ir.types import BOOL, INT, UNSIGNED, Type, common_type
+from mapo.rewrite.ir.types import BOOL, INT, LONG, UNSIGNED, Type, common_type
 
 TRUE = Constant("true", BOOL, 1)
 FALSE = Constant("false", BOOL, 0)
@@ -108,6 +108,23 @@ def multiply(left: Expression | int, right: Expression | int) -> Expression:
 
 def converted(expression: Expression, to: Type) -> Expression:
     return expression if expression.type == to else Cast(expression, to)
+
+
+def widened(expression: Expression) -> Expression:
+    """With its products in 64 bits, for arithmetic that has lost the author's casts."""
+    if isinstance(expression, Unary) and expression.operator == "-":
+        operand = widened(expression.operand)
+        return Unary("-", operand, common_type(operand.type, INT))
+    if not isinstance(expression, Binary) or expression.operator not in ("+", "-", "*", "/"):
+        return expression
+    left, right = widened(expression.left), widened(expression.right)
+    if expression.operator == "*" and common_type(left.type, right.type).size < LONG.size:
+        left, right = (Cast(right, LONG), left) if literal_value(left) else (Cast(left, LONG), right)
+    return binary(expression.operator, left, right)
+
+
+def as_wide_as(index: Name, expression: Expression) -> Expression:
+    return widened(expression) if index.type.size == LONG.size else expression
 
 
 def minimum(left: Expression, right: Expression) -> Expression:

@@ -65,6 +65,7 @@ class Program:
     constants: tuple[Declare, ...] = ()  # tile sizes, declared at the top of the body
     block: tuple[tuple[Dimension, Constant], ...] = ()  # threads along each dimension, once a nest is bound
     keeps_grid: bool = False
+    never_zero: frozenset[str] = frozenset()  # sizes at whose 0 the old launch had no blocks, and failed
     peels_edges: bool = False
     restricted: frozenset[str] = frozenset()
     read_only: frozenset[str] = frozenset()  # arrays that are loaded with `__ldg`
@@ -75,10 +76,10 @@ class Program:
     def axes(self) -> tuple[Loop, ...]:
         """The parallel loops, outermost first; none in the form as written."""
         found: list[Loop] = []
-        code = [statement for statement in self.body if not isinstance(statement, Comment)]
+        code: Block = tuple(statement for statement in self.body if not isinstance(statement, Comment))
         while len(code) == 1 and isinstance(code[0], Loop) and code[0].is_parallel:
             found.append(code[0])
-            code = list(code[0].body)
+            code = code[0].body
         return tuple(found)
 
     def array(self, name: str) -> Array | None:

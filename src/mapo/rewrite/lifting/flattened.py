@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from mapo.rewrite.ir import Binary, Block, Cast, Declare, Expression, Loop, Name, Statement
 from mapo.rewrite.ir.accesses import Scope, scoped_statements
-from mapo.rewrite.ir.build import add, binary, converted, literal_value, multiply
+from mapo.rewrite.ir.build import add, as_wide_as, binary, converted, literal_value, multiply
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.renaming import free_name
 from mapo.rewrite.ir.traversal import (
@@ -43,7 +43,7 @@ def unflattened(loops: list[Loop], body: Block, values: Mapping[str, int]) -> tu
             if literal_value(loop.start) == 0 and not remainder and is_long and rows.literal != 1:
                 row, column, body = _split(loop.index, Polynomial.of(length), body)
                 inner = replace(loop, index=column, stop=length, launched=None)
-                outer = replace(loop, index=row, stop=rows.expression(), launched=None)
+                outer = replace(loop, index=row, stop=as_wide_as(row, rows.expression()), launched=None)
                 return unflattened([*loops[:position], inner, outer, *loops[position + 1 :]], body, values)
     return loops, body
 

@@ -21,7 +21,17 @@ from mapo.rewrite.ir import (
     Statement,
 )
 from mapo.rewrite.ir.accesses import scoped_statements
-from mapo.rewrite.ir.build import add, all_of, binary, conjuncts, converted, multiply, negation, subtract
+from mapo.rewrite.ir.build import (
+    add,
+    all_of,
+    binary,
+    conjuncts,
+    converted,
+    multiply,
+    negation,
+    subtract,
+    widened,
+)
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.traversal import has_atomic, names_in, operands, root
 from mapo.rewrite.ir.types import common_type
@@ -146,7 +156,7 @@ def _upper_limits(
             return
         is_exact = False  # `stop - shift` could wrap around
     elif shift:
-        stop = subtract(stop, shift.expression())
+        stop = subtract(stop, widened(shift.expression()) if side.type.size > 4 else shift.expression())
     step = stride.expression()
     yield True, binary("/", add(stop, subtract(step, 1)), step), is_exact
 

@@ -22,7 +22,7 @@ from mapo.rewrite.ir import (
     Program,
     Statement,
 )
-from mapo.rewrite.ir.build import add, minimum
+from mapo.rewrite.ir.build import add, as_wide_as, minimum
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.printing import format_expression
 from mapo.rewrite.ir.traversal import (
@@ -119,7 +119,7 @@ def _nest(program: Program, axes: tuple[Axis, ...], body: Block, geometry: Geome
 
 def _range(program: Program, axis: Axis, body: Block, geometry: Geometry) -> _Range:
     found = bounds(body, axis.index, axis.offset, geometry.values)
-    start, implied = axis.offset.expression(), []
+    start, implied = as_wide_as(axis.index, axis.offset.expression()), []
     for bound in (bound for bound in found if not bound.is_upper):
         if (gap := _excess(bound.limit, start)) is not None:
             start = add(start, max(gap, 0))
@@ -163,7 +163,7 @@ def _stop(axis: Axis, guarded: Expression | None, geometry: Geometry) -> Express
     if not geometry.names(axis.digits):
         problem = "the launch stops short of the guard on" if guarded else "no guard bounds"
         raise LiftError(f"{problem} {name}; write --grid and --block in terms of the sizes that they cover")
-    launched = add(geometry.extent(axis.digits), offset)
+    launched = as_wide_as(axis.index, add(geometry.extent(axis.digits), offset))
     return launched if guarded is None else minimum(guarded, launched)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Literal
 
@@ -33,6 +34,7 @@ from mapo.rewrite.lifting.libclang import has_initializer
 from mapo.rewrite.lifting.refusals import InexpressibleError, PinnedVariableError
 from mapo.rewrite.lifting.tree import Node
 
+_FIXED_TYPE = re.compile(r"(std::)?(size|ptrdiff|u?int\d+)_t|((unsigned|signed|long|short|int) ?)+")
 _HARMLESS_ATTRIBUTES = (CursorKind.CUDASHARED_ATTR, CursorKind.CUDACONSTANT_ATTR, CursorKind.CUDADEVICE_ATTR)
 _ASSIGNING_OPERATORS = {f"operator{symbol}=": symbol for symbol in ("", "+", "-", "*", "/")}
 
@@ -82,12 +84,14 @@ class SimpleStatementLifter(CallLifter):
             qualifier = "constexpr"
         self.lifting.hoist(Declare(name, declared, value, shape, qualifier, line=line))
 
-    def _deduced(self, value: Expression) -> Type:
-        """`T * T` is a T for this instance, and an int for one of `short`."""
-        of = value.type
-        may_promote = self.frame.outermost.is_template and isinstance(unwrapped(value), Binary | Unary)
-        is_parameter = of.kind != "other" and of.spelling != of.canonical and of.spelling.isidentifier()
-        return replace(of, spelling=f"decltype(+{of.spelling}())") if may_promote and is_parameter else of
+    @staticmethod
+    def _deduced(value: Expression) -> Type:
+        """`T * 2` is a T for `float` and an int for `short`. T may also be a macro or a typedef."""
+        mixed = _operand_types(value)
+        if len(mixed) == 1 or any(of.kind == "other" for of in mixed) or not any(map(_may_change, mixed)):
+            return value.type
+        terms = dict.fromkeys(f"({of.spelling})0" for of in mixed)
+        return replace(value.type, spelling=f"decltype(+{' + '.join(terms)})")
 
     def row_shape(self, parameter: Node) -> tuple[Expression, ...] | None:
         """(n, m) for `float a[][n][m]`; None where a typedef or a macro hides them."""
@@ -185,6 +189,20 @@ class SimpleStatementLifter(CallLifter):
             self.lifting.hoist(Evaluate(value, line=line))
         else:
             raise InexpressibleError(f"a call of `{name}`")
+
+
+def _operand_types(value: Expression) -> list[Type]:
+    """Those from which the usual arithmetic conversions give the value's."""
+    match unwrapped(value):
+        case Binary(operator="+" | "-" | "*" | "/" | "%" | "&" | "|" | "^", left=left, right=right):
+            return _operand_types(left) + _operand_types(right)
+        case Binary(operator="<<" | ">>", left=operand) | Unary(operator="+" | "-" | "~", operand=operand):
+            return [*_operand_types(operand)] * 2  # promoted, as if beside itself
+    return [value.type]
+
+
+def _may_change(of: Type) -> bool:
+    return of.spelling != of.canonical and not _FIXED_TYPE.fullmatch(of.spelling)
 
 
 def _rank(of: cindex.Type) -> int:

@@ -25,7 +25,7 @@ from mapo.rewrite.ir import (
     Opaque,
     Statement,
 )
-from mapo.rewrite.ir.build import add, all_of, integer, literal_value, negation, subtract
+from mapo.rewrite.ir.build import add, all_of, integer, is_builtin, literal_value, negation, subtract
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.traversal import has_atomic, names_in, names_used, names_written, subexpressions
 from mapo.rewrite.lifting import types
@@ -37,9 +37,8 @@ from mapo.rewrite.lifting.refusals import InexpressibleError
 from mapo.rewrite.lifting.simple_statements import SimpleStatementLifter
 from mapo.rewrite.lifting.tree import Node
 
-DESCENDING = integer(
-    -1
-)  # a step that `locals.py` turns round, once it knows that the index is the loop's own
+# A step that `locals.py` turns round, once it knows that the index is the loop's own.
+DESCENDING = integer(-1)
 _JUMPS = {CursorKind.BREAK_STMT: Jump("break"), CursorKind.CONTINUE_STMT: Jump("continue")}
 _LOOPS = (CursorKind.FOR_STMT, CursorKind.WHILE_STMT)
 _NESTING = (*_LOOPS, CursorKind.IF_STMT, CursorKind.COMPOUND_STMT, CursorKind.UNEXPOSED_STMT)
@@ -222,6 +221,7 @@ class StatementLifter(SimpleStatementLifter):
         before: list[Statement] = []
         with self.lifting.hoisting(before):
             index, start = self._first_value(header)
+            start = _as_assigned(start, index)
             with self._scope(*node.children[bool(header.setup) :], repeats=True):
                 self.frame.changing.discard(index.name)
                 stop, step = self._range(header, index)
@@ -310,6 +310,13 @@ def _nests_in_macro(node: Node) -> bool:
     """Whether a statement inside this one starts within the macro that starts this one."""
     inner = node.children[1:] if node.kind == CursorKind.IF_STMT else node.children[-1:]
     return node.kind in _NESTING and any(child.start == node.start for child in inner)
+
+
+def _as_assigned(start: Expression, index: Name) -> Expression:
+    """`int j = n - 2` can be negative though `n` is unsigned, and so must whatever is derived from it."""
+    is_thread = all(map(is_builtin, names_in(start))) and all(by > 0 for _, by in Polynomial.of(start).terms)
+    is_signed = start.type.kind == "signed"
+    return start if is_signed or is_thread or index.type.kind != "signed" else Cast(start, index.type)
 
 
 def _value_given(statement: Statement, variable: Name) -> Expression | None:

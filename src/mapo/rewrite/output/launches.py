@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from mapo.errors import UnsupportedError
-from mapo.kernel import Kernel, Span, names_in
+from mapo.errors import InputError, UnsupportedError
+from mapo.kernel import Kernel, LaunchNames, Span, evaluate, names_in
 from mapo.kernel.launch_sites import LaunchSite, find_launch_sites
 from mapo.rewrite.output.host_arithmetic import as_host_code
 from mapo.rewrite.results import Rewritten
@@ -14,12 +14,32 @@ _ATOM = re.compile(r"\w+((\.|->|::)\w+)*")
 _VARIABLE = re.compile(r"(?<!::)\b[A-Za-z_]\w*\b(?!\s*[({]|::)")
 # Assignments, steps and calls must still happen once; a line comment would swallow what follows it.
 _UNSAFE_TO_REPEAT = re.compile(r"\+\+|--|(?<![=!<>])=(?!=)|[<>]{2}=|[\w>\])]\s*[({]|//")
+# Host grids such as `(n + 255) / 256`, which have no blocks for n = 0, unless something is added.
+_ROUNDS_UP = re.compile(r"(-\s*1|\+\s*\d*[13579])\s*\)\s*/|ceil|div", re.IGNORECASE)
+_ADDS_A_BLOCK = re.compile(r"\+\s*1\b|\b1\s*\+|max|\?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class LaunchEdits:
     edits: Mapping[Span, str]
     notes: tuple[str, ...]  # the launches that the user has to change
+
+
+def sizes_never_zero(kernel: Kernel) -> frozenset[str]:
+    """Those for which 0 gave a grid of no blocks, and so an error, in every launch that can be seen."""
+    for site in find_launch_sites(kernel).launches:
+        grid = ";".join(_code_behind(kernel.source.text, site.configuration[0])) if site.configuration else ""
+        if not _ROUNDS_UP.search(grid) or _ADDS_A_BLOCK.search(grid):
+            return frozenset()
+    extents, values = kernel.options.grid or (), LaunchNames(kernel)
+
+    def vanishes(extent: str, size: str) -> bool:
+        try:
+            return evaluate(extent, {name: values[name] for name in names_in(extent)} | {size: 0}) <= 0
+        except InputError:
+            return False
+
+    return frozenset(size for extent in extents for size in names_in(extent) if vanishes(extent, size))
 
 
 def update_launches(original: Kernel, rewritten: Rewritten) -> LaunchEdits:
@@ -100,20 +120,22 @@ def _foreign_constants(kernel: Kernel, site: LaunchSite, names: set[str]) -> set
     known = {parameter.name for parameter in kernel.parameters}
     if "::" not in kernel.name.partition("<")[0] and site.span[0] > kernel.definition_span[0]:
         known.update(_VARIABLE.findall(text[slice(*kernel.definition_span)]))
-    return names - known - _variables_behind(text, site.configuration[0])
+    return names.difference(known, *map(_VARIABLE.findall, _code_behind(text, site.configuration[0])))
 
 
-def _variables_behind(text: str, expression: Span) -> set[str]:
-    """Those in a host expression, those in the values that they were last given, and so on."""
+def _code_behind(text: str, expression: Span) -> list[str]:
+    """A host expression, the values that its variables were last given, and so on."""
     found: set[str] = set()
-    pending = _VARIABLE.findall(text[slice(*expression)])
+    code = [text[slice(*expression)]]
+    pending = _VARIABLE.findall(code[0])
     while pending:
         if (name := pending.pop()) not in found:
             found.add(name)
             setting = rf"\b{name}(\.[xyz])?\s*(?:=(?!=)|[({{])([^;]*)"
             for value in dict(re.findall(setting, text[: expression[0]])).values():
+                code.append(value)
                 pending += _VARIABLE.findall(value)
-    return found
+    return code
 
 
 def _configuration(kernel: Kernel, rewritten: Rewritten, spellings: Mapping[str, str]) -> dict[int, str]:

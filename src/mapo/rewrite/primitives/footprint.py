@@ -7,7 +7,7 @@ from functools import reduce
 
 from mapo.rewrite.ir import Expression, Loop, Name, Program, Type
 from mapo.rewrite.ir.accesses import Access
-from mapo.rewrite.ir.build import add, all_of, any_of, binary, literal_value, substituted, subtract
+from mapo.rewrite.ir.build import add, all_of, any_of, binary, converted, literal_value, substituted, subtract
 from mapo.rewrite.ir.polynomial import Monomial, Polynomial
 from mapo.rewrite.ir.printing import format_expression
 from mapo.rewrite.ir.traversal import names_in
@@ -39,6 +39,10 @@ class Sweep:
     @property
     def position(self) -> Expression:
         return subtract(self.index, self.first) if self.sign > 0 else subtract(self.anchor, self.index)
+
+    def as_index(self, value: Expression) -> Expression:
+        """The author's arithmetic on a 64-bit index must stay that wide."""
+        return converted(value, self.index.type) if value.type.size < self.index.type.size else value
 
     def reach(self, side: int) -> Polynomial:
         """The lowest (side -1) or highest (1) position that the original loop gets to, from the anchor."""
@@ -90,8 +94,8 @@ class Footprint:
         for side, shift, coordinate in zip(self.sides, self.shifts[read], at, strict=True):
             lead, *others = side.sweeps
             moved = binary("+" if lead.sign > 0 else "-", lead.anchor, coordinate)
-            values[lead.index.name] = subtract(moved, lead.sign * shift)
-            values |= {other.index.name: other.anchor for other in others}
+            values[lead.index.name] = lead.as_index(subtract(moved, lead.sign * shift))
+            values |= {other.index.name: other.as_index(other.anchor) for other in others}
         return values
 
     def source(self, at: tuple[Expression, ...]) -> Expression:
@@ -221,9 +225,9 @@ def _sweep(loop: Loop, read: Access) -> Sweep | None:
         start, stop = loop.tile.whole
         is_early = loop.is_parallel and starts_early(loop)
         return Sweep(loop.index, loop.tile.origin, loop.tile.size, (resolve(start), resolve(stop)), is_early)
-    first, stop = read.scope.polynomial(loop.start), read.scope.polynomial(loop.stop)
-    if literal_value(loop.step) == 1 and first.value() is not None and ((stop - first).value() or 0) > 0:
-        return Sweep(loop.index, resolve(loop.start), (stop - first).expression(), None)
+    first, end = read.scope.polynomial(loop.start), read.scope.polynomial(loop.stop)
+    if literal_value(loop.step) == 1 and first.value() is not None and ((end - first).value() or 0) > 0:
+        return Sweep(loop.index, resolve(loop.start), (end - first).expression(), None)
     return None
 
 

@@ -152,12 +152,15 @@ def shared_arrays(block: Block) -> list[Declare]:
     ]
 
 
-def check_shared_size(program: Program) -> Program:
-    size = sum(
+def shared_bytes(program: Program) -> int:
+    return sum(
         declared.type.size * prod(Polynomial.of(extent).value() or 1 for extent in declared.shape)
         for declared in shared_arrays(program.body)
     )
-    if size > MOST_SHARED_BYTES:
+
+
+def check_shared_size(program: Program, dynamic: int = 0) -> Program:
+    if (size := shared_bytes(program) + dynamic) > MOST_SHARED_BYTES:
         raise refusal(program, f"it needs {size} bytes of shared memory, and a block has {MOST_SHARED_BYTES}")
     return program
 

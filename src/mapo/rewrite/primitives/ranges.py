@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from mapo.rewrite.ir import Binary, Cast, Constant, Expression, Loop, Name
-from mapo.rewrite.ir.build import binary
-from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.build import binary, widened
+from mapo.rewrite.ir.polynomial import Monomial, Polynomial
 from mapo.rewrite.ir.traversal import names_in, rewrite
 from mapo.rewrite.ir.types import LONG, common_type
 
@@ -25,9 +25,17 @@ def not_negative(polynomial: Polynomial) -> Expression:
     terms = (polynomial + ONE if is_strict else polynomial).terms
     smaller = -Polynomial(frozenset(term for term in terms if term[1] < 0))
     larger = Polynomial(frozenset(term for term in terms if term[1] > 0))
+    low, high = _exactly(smaller), _exactly(larger)
+    if any(_may_be_large(monomial) for monomial, _ in terms):
+        low, high = widened(low), widened(high)
     if smaller.literal is not None:
-        return binary(">" if is_strict else ">=", _exactly(larger), _exactly(smaller))
-    return binary("<" if is_strict else "<=", _exactly(smaller), _exactly(larger))
+        return binary(">" if is_strict else ">=", high, low)
+    return binary("<" if is_strict else "<=", low, high)
+
+
+def _may_be_large(monomial: Monomial) -> bool:
+    variables = [atom for atom in monomial if not isinstance(atom, Constant)]
+    return len(variables) > 1 or any(atom.type.size == LONG.size for atom in monomial)
 
 
 def _exactly(polynomial: Polynomial) -> Expression:

@@ -56,6 +56,7 @@ from mapo.rewrite.primitives.nest import (
     with_point_body,
 )
 from mapo.rewrite.primitives.reductions import (
+    EITHER_ZERO,
     REORDERS,
     WHOLE_WARP,
     Reduction,
@@ -90,8 +91,11 @@ def reduce(program: Program, *loops: str, x: int = 0, y: int = 0, z: int = 0) ->
     sharing = _Sharing(program, Threads(given[0][0], count), reductions)
     body = sharing.whole_body()
     program = with_point_body(sharing.program, body).assuming(NO_OVERLAP)
-    if any(part.reorders_floats for parts in reductions.values() for part in parts):
-        program = replace(program, reorders_floats=True).assuming(REORDERS)
+    for part in (part for parts in reductions.values() for part in parts):
+        if part.reorders_floats:
+            program = replace(program, reorders_floats=True).assuming(REORDERS)
+        elif part.variable.type.kind == "float":
+            program = program.assuming(EITHER_ZERO)
     return check_shared_size(program)
 
 

@@ -30,6 +30,7 @@ from mapo.rewrite.primitives.nest import WARP, code
 
 WHOLE_WARP = Constant("0xffffffff", UNSIGNED, 2**32 - 1)
 REORDERS = "Floating-point sums are added up in another order, which changes their rounding."
+EITHER_ZERO = "Where -0 and +0 tie for a maximum or a minimum, either will do."
 _OPERATORS = {"+": "+", "-": "+", "*": "*", "&": "&", "|": "|", "^": "^"}
 _FUNCTIONS = {"max": "max", "fmax": "max", "fmaxf": "max", "min": "min", "fmin": "min", "fminf": "min"}
 _MULTIPLY_ADDS = ("fma", "fmaf", "__fmaf_rn")
@@ -58,6 +59,8 @@ class Reduction:
             function = f"f{self.operator}f" if of.spelling == "float" else f"f{self.operator}"
             return Assign(variable, Call(function, (variable, value), of))
         is_better = binary(">" if self.operator == "max" else "<", value, variable)
+        if of.kind == "float":  # as in fmax, any number beats a NaN
+            is_better = binary("||", is_better, binary("!=", variable, variable))
         return Assign(variable, Select(is_better, value, variable, of))
 
 
@@ -163,5 +166,5 @@ def through_shared(
         stores.append(Assign(Element(array, mine, of), part.variable))
         firsts.append(Assign(part.variable, Element(array, (integer(0), *mine[1:]), of)))
         rest.append(part.including(Element(array, (other, *mine[1:]), of)))
-    gather = (*firsts, Loop(other, integer(1), shape[0], tuple(rest), unroll=0))
+    gather: Block = (*firsts, Loop(other, integer(1), shape[0], tuple(rest), unroll=0))
     return program, tuple(arrays), tuple(stores), gather

@@ -97,7 +97,7 @@ def staged_reads(program: Program, array: str) -> list[Access]:
 
 
 def _named_extents(program: Program, footprint: Footprint) -> tuple[Program, list[Expression]]:
-    extents = []
+    extents: list[Expression] = []
     for number, side in enumerate(footprint.sides):
         extent = footprint.extent(number)
         if not isinstance(extent, Constant):
