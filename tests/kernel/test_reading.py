@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mapo.errors import InputError, MapoError
 from mapo.kernel import LaunchOptions, Scalar, list_kernels, read_kernel
-from mapo.kernel.syntax import kernel_cursor, syntax_of
+from mapo.kernel.syntax import kernel_cursor
 
 COMMENT = "// mapo: --grid 1 --block 32\n// mapo: --arg n=7\n"
 BODY = "{\n    a[0] = n;\n}"
@@ -170,14 +170,11 @@ def test_refusals(write, content, complaint):
         read_kernel(write(content))
 
 
-def test_nodes_lead_back_to_their_text(write):
+def test_a_pickled_kernel_gives_its_instantiated_tree(write):
     source = "// é\n#define AT(i) a[i]\ntemplate <class T> __global__ void k(T* a) { a[1] = AT(2); }"
     kernel = pickle.loads(pickle.dumps(read_kernel(write(source), LaunchOptions(kernel="k<double>"))))
     reads = [one for one in kernel_cursor(kernel).walk_preorder() if one.kind.name == "ARRAY_SUBSCRIPT_EXPR"]
-    assert [(syntax_of(kernel).text_of(one), one.type.get_size()) for one in reads] == [
-        ("a[1]", 8),
-        ("AT(2)", 8),
-    ]
+    assert [one.type.get_size() for one in reads] == [8, 8]
 
 
 def test_a_tree_with_gaps_is_refused(write):

@@ -42,7 +42,7 @@ class LaunchSites:
 
 
 def find_launch_sites(kernel: Kernel) -> LaunchSites:
-    found = syntax_of(kernel).found
+    found = syntax_of(kernel)
     file, name = found.declaration.file, found.declaration.name
     namesakes = [one for one in candidates(found.outline) if one.declaration.name == name]
     own = next(one for one in namesakes if one.declaration is found.declaration)

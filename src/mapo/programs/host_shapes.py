@@ -68,7 +68,7 @@ class _HostCode:
     """The function around one launch, up to that launch."""
 
     def __init__(self, kernel: Kernel, site: LaunchSite) -> None:
-        found = syntax_of(kernel).found
+        found = syntax_of(kernel)
         self._kernel, self._file, self._macros = kernel, found.declaration.file, found.outline.unit.macros
         start = self._bytes(site.span)[0]
         functions = (one for one in found.outline.declarations if one.file is self._file and one.body)
