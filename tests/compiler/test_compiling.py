@@ -77,6 +77,7 @@ def test_the_disk_cache_is_keyed_by_headers_too(tmp_path, monkeypatch):
     ("text", "line", "message"),
     [
         ("__global__ void k() {\n\n  x = 1;\n}", 3, 'identifier "x" is undefined'),
+        ("__global__ void k() {\n\N{NO-BREAK SPACE} return;\n}", 2, r"U\+00A0 \(no-break space\)"),
         ("__global__ void other() {}", 7, '"k" is undefined'),
         ("__device__ void f(); __global__ void k() { f(); }", 7, "Unresolved extern function"),
         (

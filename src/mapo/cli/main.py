@@ -34,10 +34,10 @@ app.command()(verify)
 app.command()(check)
 app.command()(run)
 app.command(cls=ProgramCommand)(profile)
-app.command()(measure)
-app.command()(calibrate)
+app.command(short_help="Time kernels on a real GPU.")(measure)
+app.command(short_help="Describe a real GPU, for --gpu.")(calibrate)
 app.command()(score)
-app.command()(explore)
+app.command(short_help="Predict a kernel on variants of a GPU.")(explore)
 app.command()(gpus)
 
 

@@ -13,9 +13,9 @@ import typer
 if TYPE_CHECKING:
     from mapo.kernel import LaunchOptions
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A CUDA source file.", show_default=False)]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A CUDA source file, or a capture.")]
 FileOrFolder = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A CUDA source file, or a folder of them.", show_default=False)
+    Path, typer.Argument(metavar="FILE", help="A CUDA source file, a folder of them, or a capture.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Write one JSON document to standard output.")]
 

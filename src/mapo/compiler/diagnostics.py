@@ -1,6 +1,7 @@
 """Turning the compiler's log into an error with the user's file and line."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 
 from mapo.errors import InputError, Location
@@ -25,5 +26,15 @@ def error_from_log(log: str, renamed: Mapping[str, str], fallback: Location) -> 
     path, line, message = errors[0].groups()
     more = f"\n({len(errors) - 1} more after this one)" if len(errors) > 1 else ""
     return CompileError(
-        message.rstrip()[:_MESSAGE_LIMIT] + more, Location(renamed.get(path, path), int(line))
+        _naming_stray_character(message.rstrip()[:_MESSAGE_LIMIT]) + more,
+        Location(renamed.get(path, path), int(line)),
     )
+
+
+def _naming_stray_character(message: str) -> str:
+    """Code that was copied from a web page may hold spaces and dashes that only look right."""
+    stray = next((character for character in message if not character.isascii()), None)
+    if not stray or not message.startswith("unrecognized token"):
+        return message
+    name = unicodedata.name(stray, "unnamed").lower()
+    return message.replace("\n", f"; the line holds U+{ord(stray):04X} ({name})\n", 1)

@@ -31,7 +31,8 @@ def score_document(score: Score) -> dict[str, Any]:
 
 
 def score_report(score: Score) -> RenderableType:
-    title = plain(f"Predicted against measured: {len(score.rows)} rows", "bold")
+    rows = len(score.rows)
+    title = plain(f"Predicted against measured: {rows} row{'s' * (rows != 1)}", "bold")
     return Group(title, *_by_metric(score), *_by_kernel(score.kernels), *_worst(score), *_skipped(score))
 
 

@@ -78,7 +78,8 @@ def low_occupancy(subject: Subject) -> Iterator[Flaw]:
 
 def accidental_fp64(subject: Subject) -> Iterator[Flaw]:
     kernel = subject.kernel
-    dtypes = [item.dtype for item in (*kernel.parameters, *kernel.variables)] + list(kernel.pointers.values())
+    dtypes = [item.dtype for item in kernel.parameters] + [item.dtype for item in kernel.variables]
+    dtypes += kernel.pointers.values()
     counts = _counts_of(subject, _is_fp64)
     if counts.any() and not any(np.dtype(np.float64) in scalar_types(dtype) for dtype in dtypes):
         yield Flaw(
