@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -102,3 +104,14 @@ def test_whatever_uses_a_load_waits_for_its_scoreboard(write):
     assert product.write_scoreboard is None
     assert ran.compiled.module.instructions[load.site].name == "ld.global.f32"
     assert np.all(np.diff([item.address for item in ran.sass.instructions]) == 16)
+
+
+def test_a_loop_is_counted_behind_a_block_that_holds_only_the_other_paths_code():
+    kernel = read_kernel(Path(__file__).with_name("two_copies.cu"))
+    compiled = compile_kernel(kernel)
+    sass = machine_code(compiled)
+    counts = sass_counts(compiled, sass, Device(compiled, kernel, resolve_launch(kernel)).run().executed)
+    divisions = sum(
+        count for count, item in zip(counts, sass.instructions, strict=True) if item.opcode == "FCHK"
+    )
+    assert divisions == 32 * 16 * 400 / 32

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
@@ -60,6 +60,9 @@ class _Estimate:
     def __init__(self, module: ptx.Module, sass: Sass, executed: list[float]) -> None:
         self.module, self.sass, self.flow, self.executed = module, sass, sass.flow, executed
         self.loop_of = sass.flow.innermost_loops()
+        self.dominated: defaultdict[int | None, list[int]] = defaultdict(list)
+        for block, dominator in sass.flow.dominators.items():
+            self.dominated[dominator].append(block)
         self.counts: dict[int, float] = {}
         self.unassigned = list(executed)  # each anchor's executions that no block has claimed yet
         self.copies_left = self._copies(self.flow.dominators, _ANCHORS)
@@ -93,7 +96,19 @@ class _Estimate:
         if above is None or self._always_follows(above, block):
             return ceiling
         vote = self._anchor_vote([block], ceiling)
-        return min(ceiling, self._site_vote(block, ceiling) if vote is None else vote)
+        if vote is None:
+            vote = self._site_vote(block, ceiling)
+        return min(ceiling, vote or self._unclaimed_behind(block))
+
+    def _unclaimed_behind(self, block: int) -> float:
+        """A block may hold only code of a path that never ran, and yet be the one way to code that did."""
+        behind = [block]
+        for reached in behind:
+            behind += self.dominated[reached]
+        copies = self._copies(behind, _ANCHORS)
+        return max(
+            (self.unassigned[site] for site in copies if copies[site] == self.copies_left[site]), default=0
+        )
 
     def _block_above(self, block: int) -> int | None:
         """The nearest dominator outside any loop that ended before `block` or starts at it."""
