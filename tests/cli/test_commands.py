@@ -4,7 +4,8 @@ import sys
 import numpy as np
 import pytest
 
-from mapo import Check
+from mapo import Check, load
+from mapo.kernel.capture import write_capture
 from mapo.report.faults import check_summary
 
 PICK = """\
@@ -116,6 +117,20 @@ def test_verify_says_which_way_it_went(cli, write):
 def test_verify_gives_the_command_lines_launch_to_the_file_that_has_none(cli, write):
     fixed_block = write(PICK.replace("blockDim.x", "128"), "fixed.cu")
     assert cli("verify", write(BARE), fixed_block, "--grid", "ceil(n/32)", "--block", "32").status == 0
+
+
+def test_verify_builds_an_edited_program_as_its_capture_was_built(cli, write, tmp_path):
+    text = "#ifndef GAIN\n#define GAIN 2\n#endif\n__global__ void other() {}\n" + BARE.replace("0.5f", "GAIN")
+    source, capture = write(text), tmp_path / "pick-1.capture"
+    kernel = load(source, kernel="pick", grid=1, block=32, args={"n": 32}, defines={"GAIN": 3})
+    write_capture(capture, source, kernel)
+    assert cli("verify", capture, write(text, "edited.cu")).status == 0
+
+
+def test_verify_does_not_build_the_original_with_the_candidates_macros(cli, write):
+    source = "#ifndef GAIN\n#define GAIN 0.5f\n#endif\n" + PICK.replace("0.5f", "GAIN")
+    louder = write(source.replace("-D STEP=2", "-D STEP=2 -D GAIN=2 --kernel pick"), "louder.cu")
+    assert cli("verify", write(source), louder).status == 1
 
 
 def test_a_folder_gives_a_line_a_kernel_and_survives_a_bad_file(cli, write, tmp_path):

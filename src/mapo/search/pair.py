@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mapo.errors import MapoError
 from mapo.kernel import Argument, Kernel, LaunchOptions, read_kernel
+from mapo.kernel.capture import SUFFIX, read_capture
 from mapo.rewrite.output import replaced_launch
 
 
@@ -13,7 +14,10 @@ def read_pair(first: Path, second: Path, options: LaunchOptions) -> tuple[Kernel
     shape = LaunchOptions(grid=options.grid, block=options.block, shared=options.shared)
     common = _without_shape(options)
     # A rewritten copy in another folder still includes the original's headers.
-    candidate = read_kernel(second, common.overriding(LaunchOptions(include_dirs=(first.parent,))))
+    beside = common.overriding(LaunchOptions(include_dirs=(first.parent,)))
+    candidate = (
+        _read_like_capture(second, beside, first) if first.suffix == SUFFIX else read_kernel(second, beside)
+    )
     original = _read_beside(first, common, candidate)
     if _has_shape(original) == _has_shape(candidate):
         original, candidate = original.with_options(shape), candidate.with_options(shape)
@@ -30,25 +34,42 @@ def arguments_for(kernel: Kernel, options: LaunchOptions) -> dict[str, Argument]
     return {name: value for name, value in options.args.items() if name.partition(".")[0] in names}
 
 
+def _read_like_capture(path: Path, options: LaunchOptions, capture: Path) -> Kernel:
+    """An edited copy of a program is built as the program was, and has several kernels as it had."""
+    captured = read_capture(capture)[1]
+    if path.suffix == SUFFIX:
+        return read_kernel(path, options)
+    built = options.overriding(dataclasses.replace(_without_shape(captured), kernel=None, args={}))
+    try:
+        return read_kernel(path, built.overriding(LaunchOptions(kernel=captured.kernel)))
+    except MapoError:
+        return read_kernel(path, built)
+
+
 def _read_beside(path: Path, options: LaunchOptions, other: Kernel) -> Kernel:
     try:
         kernel = read_kernel(path, options)
     except MapoError:
         kernel = None
-    if kernel and _has_shape(kernel) and not other.options.kernel:
+    inherited = _inherited(other, kernel)
+    if kernel and inherited == LaunchOptions():
         return kernel
-    # `optimize` wrote the --kernel and -D that it was given into the other file.
     try:
-        return read_kernel(path, options.overriding(_compile_options(other, kernel)))
+        return read_kernel(path, options.overriding(inherited))
     except MapoError:
         if kernel is None:
             raise
         return kernel
 
 
-def _compile_options(other: Kernel, own: Kernel | None) -> LaunchOptions:
-    theirs = LaunchOptions(kernel=other.options.kernel, defines=other.options.defines)
-    return LaunchOptions(defines=own.options.defines).overriding(theirs) if own else theirs
+def _inherited(other: Kernel, own: Kernel | None) -> LaunchOptions:
+    """`optimize` writes the --kernel and -D that it was given into its output.
+
+    Any other file's -D is its own, and may be the very thing in which the two kernels differ.
+    """
+    if not replaced_launch(other).grid:
+        return LaunchOptions(kernel=None if own else other.options.kernel)
+    return LaunchOptions(kernel=other.options.kernel, defines=other.options.defines)
 
 
 def _has_shape(kernel: Kernel) -> bool:

@@ -27,22 +27,22 @@ typedef char* va_list;
 #define _CG_LIMIT_INCLUDED_DEPENDENCIES  // cooperative groups without libcu++, which is ten times larger
 
 namespace std {
-template <class T> class initializer_list {
-    const T* first;
+template <class __T> class initializer_list {
+    const __T* first;
     size_t count;
 
 public:
     constexpr initializer_list() : first(), count() {}
     constexpr size_t size() const { return count; }
-    constexpr const T* begin() const { return first; }
-    constexpr const T* end() const { return first + count; }
+    constexpr const __T* begin() const { return first; }
+    constexpr const __T* end() const { return first + count; }
 };
-template <class T> struct __unreferenced { typedef T type; };
-template <class T> struct __unreferenced<T&> { typedef T type; };
-template <class T> constexpr typename __unreferenced<T>::type&& move(T&& value) {
-    return static_cast<typename __unreferenced<T>::type&&>(value);
+template <class __T> struct __unreferenced { typedef __T type; };
+template <class __T> struct __unreferenced<__T&> { typedef __T type; };
+template <class __T> constexpr typename __unreferenced<__T>::type&& move(__T&& value) {
+    return static_cast<typename __unreferenced<__T>::type&&>(value);
 }
-template <class T> constexpr T&& forward(typename __unreferenced<T>::type& value) {
-    return static_cast<T&&>(value);
+template <class __T> constexpr __T&& forward(typename __unreferenced<__T>::type& value) {
+    return static_cast<__T&&>(value);
 }
 }

@@ -1,13 +1,13 @@
 // Shuffles without _sync, which current targets lack. Before Volta they acted on the warp's active lanes.
-template <class T> __device__ T __shfl(T __value, int __lane, int __width = 32) {
+template <class __T> __device__ __T __shfl(__T __value, int __lane, int __width = 32) {
     return __shfl_sync(__activemask(), __value, __lane, __width);
 }
-template <class T> __device__ T __shfl_up(T __value, int __lane, int __width = 32) {
+template <class __T> __device__ __T __shfl_up(__T __value, int __lane, int __width = 32) {
     return __shfl_up_sync(__activemask(), __value, __lane, __width);
 }
-template <class T> __device__ T __shfl_down(T __value, int __lane, int __width = 32) {
+template <class __T> __device__ __T __shfl_down(__T __value, int __lane, int __width = 32) {
     return __shfl_down_sync(__activemask(), __value, __lane, __width);
 }
-template <class T> __device__ T __shfl_xor(T __value, int __lane, int __width = 32) {
+template <class __T> __device__ __T __shfl_xor(__T __value, int __lane, int __width = 32) {
     return __shfl_xor_sync(__activemask(), __value, __lane, __width);
 }

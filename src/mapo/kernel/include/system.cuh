@@ -119,11 +119,11 @@ using ::sin, ::cos, ::tan, ::asin, ::acos, ::atan, ::atan2, ::sinh, ::cosh, ::ta
 using ::fabsf, ::floorf, ::ceilf, ::fminf, ::fmaxf, ::sqrtf, ::powf, ::expf, ::logf, ::sinf, ::cosf, ::tanhf;
 using ::isnan, ::isinf, ::isfinite, ::signbit;
 using ::printf, ::memcpy, ::memset;
-template <class T> __device__ constexpr const T& min(const T& __a, const T& __b) { return __b < __a ? __b : __a; }
-template <class T> __device__ constexpr const T& max(const T& __a, const T& __b) { return __a < __b ? __b : __a; }
+template <class __T> __device__ constexpr const __T& min(const __T& __a, const __T& __b) { return __b < __a ? __b : __a; }
+template <class __T> __device__ constexpr const __T& max(const __T& __a, const __T& __b) { return __a < __b ? __b : __a; }
 }
 
-template <class T> __device__ float saturate(T __value) { return __saturatef(__value); }
+template <class __T> __device__ float saturate(__T __value) { return __saturatef(__value); }
 
 #include "legacy_shuffles.cuh"
 #define __any(predicate) __any_sync(__activemask(), predicate)
