@@ -1,10 +1,11 @@
 """Reading two files for a comparison, where only one of them may say how to launch."""
 
 import dataclasses
+import re
 from pathlib import Path
 
 from mapo.errors import MapoError
-from mapo.kernel import Argument, Kernel, LaunchOptions, read_kernel
+from mapo.kernel import Argument, Kernel, LaunchOptions, format_options, read_kernel
 from mapo.kernel.capture import SUFFIX, read_capture
 from mapo.rewrite.output import replaced_launch
 
@@ -65,11 +66,17 @@ def _read_beside(path: Path, options: LaunchOptions, other: Kernel) -> Kernel:
 def _inherited(other: Kernel, own: Kernel | None) -> LaunchOptions:
     """`optimize` writes the --kernel and -D that it was given into its output.
 
-    Any other file's -D is its own, and may be the very thing in which the two kernels differ.
+    Any other file's -D may be the very thing in which the kernels differ, so it is only lent along with
+    arguments that need it.
     """
-    if not replaced_launch(other).grid:
-        return LaunchOptions(kernel=None if own else other.options.kernel)
-    return LaunchOptions(kernel=other.options.kernel, defines=other.options.defines)
+    theirs = other.options
+    if replaced_launch(other).grid:
+        return LaunchOptions(kernel=theirs.kernel, defines=theirs.defines)
+    if own and _has_shape(own):
+        return LaunchOptions()
+    lent = re.findall(r"\w+", " ".join(format_options(LaunchOptions(args=theirs.args), Path())))
+    sizes = {name: value for name, value in theirs.defines.items() if name in lent}
+    return LaunchOptions(kernel=None if own else theirs.kernel, defines=sizes)
 
 
 def _has_shape(kernel: Kernel) -> bool:
