@@ -132,7 +132,8 @@ def test_a_search_that_had_no_time_says_so_first(cli, source, tmp_path):
 @pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_the_earlier_output_and_no_process(source, write, interrupt):
     earlier = write("earlier", "out.cu")
-    command = [sys.executable, "-m", "mapo", "optimize", source, "-o", earlier]
+    # A job in the background inherits an order to ignore SIGINT.
+    command = ["env", "--default-signal=INT", sys.executable, "-m", "mapo", "optimize", source, "-o", earlier]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
         assert process.stderr.readline().startswith("Analysing")
         time.sleep(0.3)

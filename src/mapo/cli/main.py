@@ -4,12 +4,12 @@ import gc
 import importlib
 import io
 import os
-import signal
 import sys
 from typing import Annotated
 
 import typer
 
+from mapo.cli.interrupts import ending_at_interrupts
 from mapo.errors import MapoError
 
 # In the order of --help, each with a shorter line for it where its own is too long.
@@ -74,10 +74,9 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     gc.set_threshold(50_000)  # imports make many objects and no garbage
-    # A cancelled CI job then unwinds as Ctrl-C does: workers stop, and drafts are removed.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        build_app(next(iter(sys.argv[1:]), None))(prog_name="mapo")
+        with ending_at_interrupts():
+            build_app(next(iter(sys.argv[1:]), None))(prog_name="mapo")
     except Exception as error:
         if os.environ.get("MAPO_DEBUG"):
             raise
