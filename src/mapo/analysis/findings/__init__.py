@@ -23,6 +23,7 @@ _RULES = (
     reuse.refetches,
     resources.local_memory,
     resources.too_few_blocks,
+    resources.small_blocks,
     resources.low_occupancy,
     resources.accidental_fp64,
     tensor.starved_tensor_cores,

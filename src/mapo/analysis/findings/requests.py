@@ -4,80 +4,42 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from mapo.analysis.accesses import LineTraffic
-from mapo.analysis.findings.flaw import VERBS, AnalyzedLaunch, Flaw
+from mapo.analysis.findings.flaw import VERBS, AnalyzedLaunch, Flaw, told_together
+from mapo.analysis.findings.lane_patterns import cause_of, is_scattered_by_data
 from mapo.model.traffic import DRAM_COUNTS, LINE_BYTES, SECTOR_BYTES, SiteTraffic
 
 _WASTEFUL = 1.5  # times the ideal
 _MISALIGNED = 1.1
-_REGULAR = 0.9  # of the requests have one shape
 _SECTORS_A_LINE = LINE_BYTES // SECTOR_BYTES
+_LIBRARY_TABLES = "__cudart"  # of functions such as `sin`, which the user cannot change
 
-_FIX_STRIDED = (
-    "Let threadIdx.x run along the contiguous index: exchange the thread axes, give each row to a warp, "
-    "or pass a tile through shared memory."
+_FIX_BANKS = "Pad the rows, or swizzle the index, until a warp's lanes fall in different banks."
+_FIX_BANKS_BY_DATA = (
+    "Padding cannot help where data picks the banks. If there is room, give each lane a copy."
 )
-_FIX_STRIDED_IN_ONE_DIMENSION = (
-    "Let neighbouring threads take neighbouring elements: run a warp along the contiguous index, "
-    "or pass a tile through shared memory."
-)
-_FIX_GAPS = "Keep each field in an array of its own, or move whole elements with one vector access."
-_FIX_SCATTERED = "Sort or group the indices, so that neighbouring threads use neighbouring elements."
-_FIX_BULK = "Make the row pitch, and the rows that are copied, multiples of 32 bytes."
-_FIX_MISALIGNED = "Pad the row pitch to a multiple of 32 bytes, or start each warp on such a boundary."
 
 
 def uncoalesced(subject: AnalyzedLaunch) -> Iterator[Flaw]:
-    for group in subject.busiest("global"):
+    wasteful = (
+        (group, cause_of(subject, group))
+        for group in subject.busiest("global")
+        if group.total("transactions") >= _MISALIGNED * group.total("ideal")
+        and not group.array.startswith(_LIBRARY_TABLES)
+    )
+    for group, cause, elsewhere in told_together(wasteful, lambda cause: cause.fix):
         requests, sectors, ideal = (group.total(field) for field in ("requests", "transactions", "ideal"))
-        if sectors < _MISALIGNED * ideal:
-            continue
-        cause, fix = _cause(subject, group, sectors / ideal)
         message = (
             f"a warp {VERBS[group.op]} `{group.array}` in {sectors / requests:.3g} sectors where "
-            f"{ideal / requests:.3g} would do: {cause}"
+            f"{ideal / requests:.3g} would do{elsewhere}: {cause.words}"
         )
         # Bytes that this line skips are not wasted below L1 if another line uses them.
         needed = subject.array_total(group, "ideal")
         from_dram = sum(subject.array_total(group, f"dram_{way}_sectors") for way in ("read", "write"))
         l2_share = needed / max(subject.array_total(group, "l2_sectors"), needed)
         without = subject.changed([group], partial(_coalesced, l2_share, needed / max(from_dram, needed)))
-        kind = "misaligned" if fix == _FIX_MISALIGNED else "uncoalesced"
-        yield Flaw(kind, group.place, message, fix, without, is_certain=sectors >= _WASTEFUL * ideal)
-
-
-def _cause(subject: AnalyzedLaunch, group: LineTraffic, waste: float) -> tuple[str, str]:
-    templates = subject.sample.templates
-    busiest = max(group.rows, key=lambda number: group.rows[number].transactions)
-    if "bulk" in subject.kernel.executable.compile().module.instructions[group.rows[busiest].site].modifiers:
-        return "the rows of its bulk copy start or end inside sectors", _FIX_BULK
-    shapes = templates.shape[templates.row == busiest]
-    launch = subject.recording.launch
-    has_axes = launch.block.size > launch.block.x or launch.grid.size > launch.grid.x
-    strided = _FIX_STRIDED if has_axes else _FIX_STRIDED_IN_ONE_DIMENSION
-    if not len(shapes):
-        return "its lanes are far apart", strided
-    shape = np.bincount(shapes).argmax()
-    is_one_run = (np.diff(templates.run_starts)[shapes] == 1).all()
-    is_regular = is_one_run or (shapes == shape).mean() > _REGULAR
-    if group.rows[busiest].site in subject.recording.flow.gathers and not is_regular:
-        return "loaded values scatter its lanes", _FIX_SCATTERED
-    firsts, lasts = templates.runs[templates.run_starts[shape] : templates.run_starts[shape + 1]].T
-    steps = np.unique(np.diff(firsts))
-    if len(steps) > 2:
-        return "its lanes are scattered", _FIX_SCATTERED
-    if len(steps):
-        what = (
-            "neighbouring lanes" if (lasts - firsts < group.rows[busiest].width).all() else "groups of lanes"
-        )
-        return f"{what} are {steps[0]:,} bytes apart", strided
-    if waste < _WASTEFUL or lasts[0] - firsts[0] < SECTOR_BYTES * group.total("ideal") / group.total(
-        "requests"
-    ):
-        return "its bytes do not start on a 32-byte boundary", _FIX_MISALIGNED
-    return "it skips bytes between one lane and the next", _FIX_GAPS
+        is_certain = cause.is_waste and sectors >= _WASTEFUL * ideal
+        yield Flaw(cause.kind, group.place, message, cause.fix, without, is_certain)
 
 
 def _coalesced(l2_share: float, dram_share: float, row: SiteTraffic) -> SiteTraffic:
@@ -97,19 +59,27 @@ def _coalesced(l2_share: float, dram_share: float, row: SiteTraffic) -> SiteTraf
 
 
 def bank_conflicts(subject: AnalyzedLaunch) -> Iterator[Flaw]:
-    for group in subject.busiest("shared"):
+    conflicted = (
+        (group, _FIX_BANKS_BY_DATA if is_scattered_by_data(subject, group) else _FIX_BANKS)
+        for group in subject.busiest("shared")
+        if group.total("transactions") > _MISALIGNED * _fewest_wavefronts(group)
+    )
+    for group, fix, elsewhere in told_together(conflicted):
         requests, wavefronts = group.total("requests"), group.total("transactions")
-        fewest = wavefronts - group.total("bank_conflicts")
-        if wavefronts > fewest * _MISALIGNED:
-            yield Flaw(
-                "bank-conflict",
-                group.place,
-                f"a warp {VERBS[group.op]} shared `{group.array}` in {wavefronts / requests:.3g} wavefronts "
-                f"where {fewest / requests:.3g} would do: lanes ask one bank for different words",
-                "Pad the rows, or swizzle the index, until a warp's lanes fall in different banks.",
-                subject.changed([group], _without_conflicts),
-                is_certain=wavefronts >= _WASTEFUL * fewest,
-            )
+        fewest = _fewest_wavefronts(group)
+        yield Flaw(
+            "bank-conflict",
+            group.place,
+            f"a warp {VERBS[group.op]} shared `{group.array}` in {wavefronts / requests:.3g} wavefronts "
+            f"where {fewest / requests:.3g} would do{elsewhere}: lanes ask one bank for different words",
+            fix,
+            subject.changed([group], _without_conflicts),
+            is_certain=wavefronts >= _WASTEFUL * fewest,
+        )
+
+
+def _fewest_wavefronts(group: LineTraffic) -> float:
+    return group.total("transactions") - group.total("bank_conflicts")
 
 
 def _without_conflicts(row: SiteTraffic) -> SiteTraffic:

@@ -16,6 +16,7 @@ from mapo.model.occupancy import occupancy
 from mapo.model.traffic import BlockKind
 
 _LOW_OCCUPANCY = 0.5  # or less
+_USUAL_BLOCK = 256
 _OCCUPANCY_FIXES = {
     "registers": "Use fewer registers: unroll less, or cap them with __launch_bounds__.",
     "shared memory": "Use smaller tiles, or more threads a block for the same shared memory.",
@@ -47,16 +48,37 @@ def too_few_blocks(subject: AnalyzedLaunch) -> Iterator[Flaw]:
     workload, sms = subject.workload, subject.gpu.sms
     blocks = workload.traffic.working_blocks or workload.blocks
     room = sms * workload.occupancy.blocks_per_sm
-    if blocks <= room * _LOW_OCCUPANCY:
-        executed = workload.traffic.executed
-        even = BlockKind(executed, ((executed.sum() / room, float(room)),))
-        traffic = replace(workload.traffic, heavy=even, light=None, working_blocks=room)
+    if blocks > room * _LOW_OCCUPANCY:
+        return
+    executed, counts = workload.traffic.executed, workload.sass_counts
+    even = BlockKind(executed, ((executed.sum() / room, float(room)),))
+    traffic = replace(workload.traffic, heavy=even, light=None, working_blocks=room)
+    if 2 * counts[subject.in_memory_loop].sum() > counts.sum():
+        # The new blocks share out the trips, and each runs all the code around the loops.
+        counts = np.where(subject.in_memory_loop, counts, counts * room / blocks)
+        fix = "Use more blocks, and share out each thread's loop among a warp, a block or several blocks."
+    elif workload.warps_per_block > 1:
+        fix = "Use more blocks: make them smaller, or give each thread less of the work."
+    else:
+        fix = "Give the launch more to do: batch independent problems, or share each among more threads."
+    yield Flaw(
+        "too-few-blocks",
+        Place(subject.kernel.line),
+        f"the work is done by {blocks:,.0f} of the {room:,} blocks that {sms} SMs can run at once",
+        fix,
+        replace(workload, blocks=room, traffic=traffic, sass_counts=counts),
+    )
+
+
+def small_blocks(subject: AnalyzedLaunch) -> Iterator[Flaw]:
+    workload, threads = subject.workload, subject.recording.launch.block.size
+    if 2 * threads < _USUAL_BLOCK:
         yield Flaw(
-            "too-few-blocks",
+            "small-blocks",
             Place(subject.kernel.line),
-            f"the work is done by {blocks:,.0f} of the {room:,} blocks that {sms} SMs can run at once",
-            "Use more blocks: make them smaller, give each row to a warp or a block, or split a long loop.",
-            replace(workload, blocks=room, traffic=traffic),
+            f"starting {workload.blocks:,} blocks of {threads} threads takes much of the time",
+            _OCCUPANCY_FIXES["blocks"],
+            replace(workload, blocks=max(workload.blocks * threads // _USUAL_BLOCK, 1)),
         )
 
 

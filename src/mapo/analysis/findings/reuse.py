@@ -8,32 +8,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapo.analysis.accesses import LineTraffic
-from mapo.analysis.findings.flaw import VERBS, AnalyzedLaunch, Flaw
+from mapo.analysis.findings.flaw import VERBS, AnalyzedLaunch, Flaw, told_together
 from mapo.model.sample import Sample
 from mapo.model.traffic import DRAM_COUNTS, REQUEST_COUNTS, SECTOR_BYTES, SiteTraffic
 
 _REPEATS = 3
 _REGISTER_REUSE = 4  # how often a small register tile uses each value that it loads
 _REFETCHES = 1.5
+_MOSTLY = 0.9
+_SPREAD = 4  # times the ideal sectors
 
 _REPEAT_FIXES = {
     "store": "Keep the running value in a local variable, and store it once after the loop.",
     "load": "Load the value once into a local variable, or mark the pointers __restrict__.",
 }
+_FIX_PASSES = "Keep the elements in registers or shared memory from one pass over them to the next."
 
 
 def repeated_accesses(subject: AnalyzedLaunch) -> Iterator[Flaw]:
     for op, fix in _REPEAT_FIXES.items():
-        for group in subject.busiest("global", op):
-            if (times := _repeats(subject.sample, group)) >= _REPEATS:
-                yield Flaw(
-                    f"repeated-{op}",
-                    group.place,
-                    f"a thread {VERBS[op]} the same element of `{group.array}` {times:,.0f} times",
-                    fix,
-                    subject.changed([group], partial(_less_often, times)),
-                    is_certain=op == "store",
-                )
+        groups = ((group, repeats(subject.sample, group)) for group in subject.busiest("global", op))
+        for group, times, elsewhere in told_together((one for one in groups if one[1] >= _REPEATS), round):
+            yield Flaw(
+                f"repeated-{op}",
+                group.place,
+                f"a thread {VERBS[op]} the same element of `{group.array}` {times:,.0f} times{elsewhere}",
+                _FIX_PASSES if _makes_passes(subject.sample, group) else fix,
+                subject.changed([group], partial(_less_often, times)),
+                is_certain=op == "store",
+            )
 
 
 def _typical_requests(sample: Sample, group: LineTraffic, warps: int) -> NDArray[np.intp]:
@@ -50,12 +53,20 @@ def _typical_requests(sample: Sample, group: LineTraffic, warps: int) -> NDArray
     return np.asarray(events)
 
 
-def _repeats(sample: Sample, group: LineTraffic) -> float:
+def repeats(sample: Sample, group: LineTraffic) -> float:
     events = _typical_requests(sample, group, warps=1)
     distinct = np.unique(
         sample.templates.address[events] ^ sample.templates.shape[events].astype(np.int64) << 44
     )
     return len(events) / max(len(distinct), 1)
+
+
+def _makes_passes(sample: Sample, group: LineTraffic) -> bool:
+    """An instruction goes on to other elements before it comes back to one."""
+    events = _typical_requests(sample, group, warps=1)
+    rows, addresses = sample.templates.row[events], sample.templates.address[events]
+    own = addresses[rows == np.bincount(rows).argmax()]
+    return bool(2 * np.count_nonzero(np.diff(own)) > len(own))
 
 
 def _less_often(times: float, row: SiteTraffic) -> SiteTraffic:
@@ -74,7 +85,11 @@ def missed_reuse(subject: AnalyzedLaunch) -> Iterator[Flaw]:
             _global_uses,
             "Stage a tile in shared memory, and let each thread compute several outputs.",
         ),
-        ("shared", _shared_uses, "Let each thread compute several outputs from values held in registers."),
+        (
+            "shared",
+            _shared_uses,
+            "Let each thread compute neighbouring outputs from values held in registers.",
+        ),
     ):
         by_line = defaultdict(list)
         for group in subject.busiest(space, "load"):
@@ -91,7 +106,10 @@ def _global_uses(subject: AnalyzedLaunch, group: LineTraffic) -> float:
     """How many different threads of a block load an element, on average."""
     templates = subject.sample.templates
     events = _typical_requests(subject.sample, group, templates.warps)
-    if not len(events):
+    stored = (one for one in subject.busiest("global", "store") if one.array == group.array)
+    # A line that stores as often as it loads updates each thread's own elements.
+    updates = sum(one.total("requests") for one in stored if one.place == group.place)
+    if not len(events) or updates >= _MOSTLY * group.total("requests"):
         return 0.0
     kinds = np.unique(templates.address[events] << 20 | templates.shape[events] % 2**20, return_index=True)[1]
     address, shape = templates.address[events[kinds]], templates.shape[events[kinds]]
@@ -102,7 +120,7 @@ def _global_uses(subject: AnalyzedLaunch, group: LineTraffic) -> float:
     firsts, lasts = np.sort(templates.runs[runs] + np.repeat(address, counts)[:, None], axis=0).T
     distinct_bytes = np.minimum(lasts + 1, np.append(firsts[1:], lasts[-1] + 1)).sum() - firsts.sum()
     a_request = sum(row.lanes * row.width for row in group.rows.values()) / group.total("requests")
-    return float(len(events) * a_request / distinct_bytes / _repeats(subject.sample, group))
+    return float(len(events) * a_request / distinct_bytes / repeats(subject.sample, group))
 
 
 def _shared_uses(subject: AnalyzedLaunch, group: LineTraffic) -> float:
@@ -116,7 +134,9 @@ def refetches(subject: AnalyzedLaunch) -> Iterator[Flaw]:
     for array in dict.fromkeys(group.array for group in loads):
         groups = [group for group in loads if group.array == array]
         fetched = subject.array_total(groups[0], "dram_read_sectors") * SECTOR_BYTES
-        if (times := fetched / subject.sample.spans[array]) >= _REFETCHES:
+        # Lanes that lie apart fetch sectors again too, and coalescing them is the remedy for that.
+        sectors, ideal = (subject.array_total(groups[0], field) for field in ("transactions", "ideal"))
+        if (times := fetched / subject.sample.spans[array]) >= _REFETCHES and sectors < _SPREAD * ideal:
             yield Flaw(
                 "refetched",
                 groups[0].place,

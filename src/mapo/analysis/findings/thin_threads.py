@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from mapo.analysis.accesses import LineTraffic
+from mapo.analysis.findings.costly_math import INDEX_DIVISIONS, costly_instructions
 from mapo.analysis.findings.flaw import VERBS, AnalyzedLaunch, Flaw
 from mapo.analysis.findings.resources import busiest_line, counts_of
+from mapo.analysis.findings.reuse import repeats
 from mapo.model.timing import Workload
 from mapo.model.traffic import LINE_BYTES, REQUEST_COUNTS, SECTOR_BYTES, BlockKind, SiteTraffic
 
@@ -41,14 +43,14 @@ def narrow_accesses(subject: AnalyzedLaunch) -> Iterator[Flaw]:
         or 2 * sum(group.total("transactions") for group in groups) < everything
     ):
         return
-    first, width = groups[0], max(row.width for group in groups for row in group.rows.values())
+    first, width = groups[0], max(row.width for row in groups[0].rows.values())
     count = _VECTOR_BYTES // width
-    in_vectors = subject.changed(groups, lambda row: _merged(row, count))
+    in_vectors = subject.changed(groups, lambda row: _merged(row, min(count, _VECTOR_BYTES // row.width)))
     arithmetic = counts_of(subject, lambda instruction: instruction.opcode in _ARITHMETIC)
-    flow, counts = in_vectors.sass.flow, in_vectors.sass_counts
-    is_looped = np.isin(flow.block_of, list(flow.innermost_loops()))
-    loads = counts_of(subject, lambda instruction: instruction.opcode in ("LDG", "STG"))
-    if 2 * loads[is_looped].sum() > loads.sum():
+    for kind, costly in costly_instructions(subject).items():
+        arithmetic = arithmetic if kind == INDEX_DIVISIONS else np.maximum(arithmetic, costly)
+    counts, is_looped = in_vectors.sass_counts, subject.in_any(subject.loops)
+    if subject.is_looped(first) and not _walks_down_columns(subject):
         without = replace(
             in_vectors, sass_counts=np.maximum(np.where(is_looped, counts / count, counts), arithmetic)
         )
@@ -74,7 +76,9 @@ def frequent_barriers(subject: AnalyzedLaunch) -> Iterator[Flaw]:
     if (
         barriers < _MANY_BARRIERS
         or not 0 < loaded < _BYTES_A_BARRIER * barriers
-        or _has_loop_of_loads(subject)
+        or has_loop_of_tiles(subject)
+        # In a sort or a butterfly every thread works at every step, and nothing can be combined first.
+        or workload.traffic.total("lanes", "shared", "load") >= barriers * threads
     ):
         return
     count = min(_BYTES_A_BARRIER * barriers / loaded, _MOST_MERGED, max(workload.blocks / subject.gpu.sms, 1))
@@ -101,6 +105,23 @@ def _is_narrow(group: LineTraffic) -> bool:
     )
 
 
+def _walks_down_columns(subject: AnalyzedLaunch) -> bool:
+    """A vector then takes the place of several threads, and not of several trips.
+
+    Each thread stores a result of its own after the loop, or all threads read one new value in each trip.
+    """
+    groups = subject.busiest("global")
+    has_results = any(_is_narrow(one) and one.op == "store" and not subject.is_looped(one) for one in groups)
+    return has_results or any(
+        one.total("ideal") <= one.total("requests")
+        and one.op == "load"
+        and not _is_narrow(one)
+        and 2 * one.total("requests") >= groups[0].total("requests")
+        and repeats(subject.sample, one) < 2
+        for one in groups
+    )
+
+
 def _barriers(subject: AnalyzedLaunch) -> float:
     """That a block passes."""
     workload = subject.workload
@@ -108,18 +129,10 @@ def _barriers(subject: AnalyzedLaunch) -> float:
     return float(passed / workload.blocks / workload.warps_per_block)
 
 
-def _has_loop_of_loads(subject: AnalyzedLaunch) -> bool:
-    """One with barriers in it: such a kernel works tile by tile, and reduces nothing there."""
-    sass = subject.workload.sass
-    opcodes = [
-        {
-            one.opcode
-            for one, block in zip(sass.instructions, sass.flow.block_of, strict=True)
-            if block in loop.blocks
-        }
-        for loop in sass.flow.loops
-    ]
-    return any("BAR" in each and each & {"LDG", "LDGSTS"} for each in opcodes)
+def has_loop_of_tiles(subject: AnalyzedLaunch) -> bool:
+    """One with barriers and loads in it: such a kernel works tile by tile, and reduces nothing there."""
+    barriers, loads = subject.blocks_with("BAR"), subject.blocks_with("LDG", "LDGSTS")
+    return any(loop & barriers and loop & loads for loop in subject.loops)
 
 
 def _merged(row: SiteTraffic, count: int) -> SiteTraffic:
