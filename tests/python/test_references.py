@@ -187,8 +187,8 @@ def test_from_the_command_line(cli, write, monkeypatch):
 
 
 @pytest.mark.parametrize(("base", "is_right"), [(10000, True), (10001, False)])
-@pytest.mark.parametrize("has_positions", [True, False])
-def test_a_large_angle_may_be_off_by_its_own_rounding(has_positions, base, is_right):
+@pytest.mark.parametrize("written", ["positions", "torch", "numpy", "complex", "imported"])
+def test_a_large_angle_may_be_off_by_its_own_rounding(written, base, is_right):
     source = f"""__global__ void wave(const int* places, float* y) {{
         y[blockIdx.x * 48 + threadIdx.x] = sinf(places[blockIdx.x] / powf({base}, threadIdx.x / 48.f));
     }}"""
@@ -197,8 +197,21 @@ def test_a_large_angle_may_be_off_by_its_own_rounding(has_positions, base, is_ri
     def from_positions(places):
         return {"y": np.sin(np.outer(places, 1e4 ** (-np.arange(48) / 48)))}
 
-    def from_nothing():
-        return {"y": torch.outer(torch.arange(8) * 900.0, 1e4 ** (-torch.arange(48) / 48)).sin()}
-
+    angles, sin = np.outer(args["places"], 1e4 ** (-np.arange(48) / 48)), np.sin
+    references = {
+        "positions": from_positions,
+        "torch": lambda: {"y": torch.outer(torch.arange(8) * 900.0, 1e4 ** (-torch.arange(48) / 48)).sin()},
+        "numpy": lambda: {"y": np.sin(angles)},
+        "complex": lambda: {"y": np.exp(1j * angles).imag},
+        "imported": eval("lambda: {'y': sin(angles)}", {"sin": sin, "angles": angles}),
+    }
     kernel = mapo.load(source=source, grid=8, block=48, args=args)
-    assert mapo.verify(from_positions if has_positions else from_nothing, kernel).equivalent == is_right
+    assert mapo.verify(references[written], kernel).equivalent == is_right
+    assert np.sin is sin
+
+
+@pytest.mark.parametrize(("sine", "is_right"), [("sin", True), ("sinf", False)])
+def test_an_angle_in_double_has_only_the_rounding_of_a_double(sine, is_right):
+    source = f"__global__ void wave(double* y) {{ y[threadIdx.x] = {sine}(1 + threadIdx.x / 128.); }}"
+    kernel = mapo.load(source=source, grid=1, block=32, args={"y": np.zeros(32)})
+    assert mapo.verify(lambda: {"y": np.sin(1 + np.arange(32) / 128)}, kernel).equivalent == is_right

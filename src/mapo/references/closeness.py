@@ -7,7 +7,6 @@ the data and on the length of sums, so a kernel cannot widen it by computing in 
 
 import functools
 import math
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 
 from mapo.errors import InputError
 from mapo.launch.floats import as_numbers, epsilon_of, is_floating, rounded_to, underflow_of
+from mapo.references.angles import scaled_angles
 from mapo.references.data import Contents
 from mapo.references.function import Arguments, Results
 
@@ -27,7 +27,7 @@ _MARGIN = 8  # times the square root of a sum's length
 _MOST_DRIFT = 2.0**-12
 _EXACT_SUMS = 2**18
 _NUDGED_RUNS = 12
-_PRODUCT_ERROR = 4 * _FLOAT_EPSILON  # of a position times a frequency
+_PRODUCT_ERROR = 4  # last places of a position times a frequency
 _LARGEST_MOVED = 2**19  # twice that error leaves a smaller integer the nearest one
 _HOPELESS = 32  # so many differences, of which a run explains none, are no bad luck,
 _FEWEST_RUNS = 5  # unless they all come of one sum, as those of a normalized row do
@@ -50,9 +50,11 @@ class Standard:
         arguments: Arguments,
         contents: Contents,
         epsilon: float = 0,
+        global_names: dict[str, Any] | None = None,
     ) -> None:
         self._compute, self._arguments, self._values = compute, arguments, contents.values
         self._is_huge, self._varies_integers = contents.is_huge, bool(contents.integers)
+        self._global_names = global_names or {}
         self.results = compute(arguments)
         arrays = {name: one for name, one in arguments.items() if isinstance(one, np.ndarray)}
         self._floats = {name: one for name, one in arrays.items() if is_floating(one.dtype)}
@@ -125,7 +127,7 @@ class Standard:
             | (got == as_numbers(rounded_to(true, dtype)))
         )
         wrong = counts & ~is_same & ~(error <= allowance)
-        for one, other in self._moved_products() if wrong.any() else ():
+        for one, other in self._moved_products(dtype) if wrong.any() else ():
             moved = np.abs(self._shaped(one, name, true) - self._shaped(other, name, true))
             allowance = allowance + 2 * np.where(np.isfinite(moved), moved, 0)
             wrong &= ~(error <= allowance)
@@ -187,24 +189,22 @@ class Standard:
             floats[name] = moved if self._wide_results else rounded_to(moved, array.dtype)
         return self._attempt(floats)
 
-    def _moved_products(self) -> Iterator[tuple[Results, Results]]:
+    def _moved_products(self, dtype: np.dtype[Any]) -> Iterator[tuple[Results, Results]]:
         """Pairs of results a rounding error apart, in what no floating input moves: integers and angles.
 
         Both of a pair lie past the exact value, so that a comparison with an integer goes the same way.
         """
         floats = self._wide_floats if self._wide_results else self._floats
+        error = _PRODUCT_ERROR * min(max(self._epsilon, epsilon_of(dtype)), _FLOAT_EPSILON)
         pairs: list[list[Results]] = []
         for name, one in self._arguments.items():
             if isinstance(one, np.ndarray) and one.dtype.kind in "iu":
-                step = np.where(np.abs(one) < _LARGEST_MOVED, one * _PRODUCT_ERROR, 0)
+                step = np.where(np.abs(one) < _LARGEST_MOVED, one * error, 0)
                 pairs.append([self._attempt({**floats, name: one + times * step}) for times in (1, 2)])
-        if "torch" in sys.modules:
-            from mapo.references.angles import ScaledAngles
-
-            pairs.append([])
-            for times in (1, 2):
-                with ScaledAngles(1 + times * _PRODUCT_ERROR):
-                    pairs[-1].append(self._attempt(floats))
+        pairs.append([])
+        for times in (1, 2):
+            with scaled_angles(1 + times * error, self._global_names):
+                pairs[-1].append(self._attempt(floats))
         return ((one, other) for one, other in pairs if one and other)
 
     def _attempt(self, floats: Mapping[str, NDArray[Any]]) -> Results:

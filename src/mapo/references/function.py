@@ -42,6 +42,10 @@ class ReferenceFunction:
         self._takes_tensors = takes_tensors or any("Tensor" in str(one.annotation) for one in named)
 
     @property
+    def global_names(self) -> dict[str, Any]:
+        return getattr(inspect.unwrap(self._function), "__globals__", {})
+
+    @property
     def constants(self) -> set[float]:
         """The numbers that its own code holds or names, such as the limit of a clamp."""
         function = inspect.unwrap(self._function)

@@ -178,7 +178,7 @@ class _Trials:
             else:
                 spec = buffers[target] = filled(target, launch.buffers[target], contents, plan.seed)
                 arguments[name] = layout_in(spec).view(spec.data)  # type: ignore[arg-type]
-        standard = Standard(self.reference, arguments, contents, self.epsilon)
+        standard = Standard(self.reference, arguments, contents, self.epsilon, self.reference.global_names)
         for name, expected in standard.results.items():
             if (target := launch.aliases.get(name, name)) not in buffers:
                 raise InputError(f"the reference returns `{name}`, and the buffers are {', '.join(buffers)}")
