@@ -103,6 +103,14 @@ DIFFERING = {
         TWO_PASSES,
         norm("EACH(mean += v; s += v * v) mean /= k; s -= k * mean * mean;"),
     ),
+    "a sum in place of a test of each value": (
+        rows("int bad = 0; EACH(bad |= !isfinite(v)) y[i] = bad;", "int"),
+        rows("float s = 0; EACH(s += v) y[i] = !isfinite(s);", "int"),
+    ),
+    "a sum of four in place of that test": (
+        each("isfinite(v.x) && isfinite(v.y) && isfinite(v.z) && isfinite(v.w) ? v.x : 0", "float4", "float"),
+        each("isfinite(v.x + v.y + v.z + v.w) ? v.x : 0", "float4", "float"),
+    ),
     "Kahan's compensation": (KAHAN, PLAIN_SUM),
     "Neumaier's compensation": (NEUMAIER, PLAIN_SUM),
 }
@@ -128,6 +136,10 @@ ALIKE = {
     "Welford's variance": (
         TWO_PASSES,
         norm("EACH(float d = v - mean; mean += d / (j + 1); s += d * (v - mean))"),
+    ),
+    "two passes for Welford's": (
+        norm("EACH(float d = v - mean; mean += d / (j + 1); s += d * (v - mean))"),
+        TWO_PASSES,
     ),
     "a row of one, and a first NaN": (FROM_THE_FIRST, FIRST_MAXIMUM),
     "a factor taken out of a sum": (

@@ -103,12 +103,8 @@ class DataPlans:
 
     def cancelling_terms(self) -> Iterator[TrialPlan]:
         """Any three in a row add up to the small one, which a `float` sum loses. Their factors are all 1."""
-        ones = self._plan("", "extreme", _always(Pattern((1.0,)))).fills
         terms = Pattern((2.0**26, 1.25, -(2.0**26)), in_turn=True)
-        for name in self._inputs:
-            plan = self._plan(f"terms of {name} that cancel", "extreme", _always(terms), name)
-            if plan.fills.get(name) == terms:
-                yield dataclasses.replace(plan, fills={**ones, name: terms})
+        return self._among_ones("terms of {} that cancel", "extreme", _always(terms))
 
     def few_nans(self) -> TrialPlan:
         return self._plan("a few NaNs", "nans", lambda _: Pattern((math.nan,), share=_FEW))
@@ -193,6 +189,8 @@ class DataPlans:
             yield self._plan(f"values past {start:g}", "scaled", _always(Pattern((1.125 * start, past))))
             roots = _powers(dict.fromkeys(_HUGE, (exponent - _OCTAVES) // 2), 1, -1)
             yield self._plan(f"values whose squares pass {abs(start):g}", "scaled", roots)
+        # With one sign and factors of 1, whether a sum overflows does not depend on its order.
+        yield from self._among_ones("{} near the largest number", "largest", _quarter_of_the_range)
 
     def _integer_plans(self) -> Iterator[TrialPlan]:
         near = [constant + step for constant in self._integers[:_CONSTANTS_IN_A_TRIAL] for step in (-1, 0, 1)]
@@ -231,6 +229,14 @@ class DataPlans:
         """Were two buffers huge, the mere order of a product would decide whether it overflows."""
         return (self._plan(f"{purpose} in {name}", "scaled", pattern_for, name) for name in self._inputs)
 
+    def _among_ones(self, purpose: str, values: Values, pattern_for: _PatternFor) -> Iterator[TrialPlan]:
+        """For each input whose stated range has room for the whole pattern."""
+        ones = self._plan("", values, _always(Pattern((1.0,)))).fills
+        for name in self._inputs:
+            plan = self._plan(purpose.format(name), values, pattern_for, name)
+            if plan.fills.get(name) == pattern_for(np.dtype(_widest_float(self._buffers[name]))):
+                yield dataclasses.replace(plan, fills={**ones, **plan.fills})
+
     def _plan(self, purpose: str, values: Values, pattern_for: _PatternFor, only: str = "") -> TrialPlan:
         fills = {}
         for name, spec in self._buffers.items():
@@ -260,6 +266,11 @@ def _powers(exponents: Mapping[int, int], *signs: int) -> _PatternFor:
         return Pattern(tuple(sign * 2.0**exponent for exponent in octaves for sign in signs))
 
     return pattern
+
+
+def _quarter_of_the_range(dtype: np.dtype[Any]) -> Pattern:
+    """Each is finite, and a sum of four is not."""
+    return Pattern((2.0 ** (np.finfo(dtype if dtype.kind == "f" else np.float32).maxexp - 2),))
 
 
 def _widest(values: Iterable[int], sign: int, spec: BufferSpec) -> Pattern | None:

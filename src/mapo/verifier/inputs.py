@@ -18,7 +18,7 @@ from mapo.verifier.patterns import Pattern, Planted
 
 Number = int | float
 
-Values = Literal["ordinary", "extreme", "scaled", "whole", "ties", "infinities", "nans"]
+Values = Literal["ordinary", "extreme", "scaled", "largest", "whole", "ties", "infinities", "nans"]
 """What kind of data a trial has. All but the first may make the original overflow, which proves nothing."""
 
 

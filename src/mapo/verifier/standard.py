@@ -27,6 +27,8 @@ def beyond_overflow(baseline: OriginalResult, suspects: Suspects) -> Suspects:
     values, expected = baseline.inputs.values, suspects.expected
     if values == "ordinary" or not suspects.field.is_floating:
         return suspects
+    if values == "largest":  # nearly any other way to compute overflows here
+        return suspects.where(np.isfinite(expected) & np.isfinite(suspects.got))
     if not baseline.rounding(suspects.name).scatter:
         return suspects  # a conversion overflows in the same way however it is written
     is_moot = np.isnan(expected) & (values != "nans")
@@ -65,7 +67,7 @@ def beyond_noise(baseline: OriginalResult, suspects: Suspects) -> tuple[Suspects
     is_chosen = baseline.inputs.values != "ordinary" and rounding.drift < _MOST_DRIFT
     margin = np.where(is_noise, _NOISE_MARGIN, _ROUNDING_MARGIN * is_chosen)
     is_explained = suspects.distance(suspects.got) <= allowance(baseline, suspects) + margin * spread
-    if baseline.inputs.values in ("scaled", "extreme"):
+    if baseline.inputs.values in ("scaled", "largest", "extreme"):
         is_unstable |= _overflowed_unseen(baseline, suspects)
     is_chaos = is_noise & is_explained & is_gross(baseline, suspects)
     return suspects.where(~(is_explained | is_unstable)), int(is_chaos.sum())

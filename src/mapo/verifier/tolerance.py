@@ -76,7 +76,10 @@ def unexplained(baseline: OriginalResult, groups: list[Suspects]) -> Suspects | 
         if not baseline.rounding(group.name).scatter:
             return group
         ties = 1 + baseline.outputs(group.name).count // _OUTPUTS_PER_TIE
-        if len(gross) > ties and baseline.inputs.values != "scaled":  # where near ties are everywhere
+        if len(gross) > ties and baseline.inputs.values not in (
+            "scaled",
+            "largest",
+        ):  # where near ties are everywhere
             return gross
     for scatter in sorted({baseline.rounding(group.name).scatter for group in groups}):
         alike = [group for group in groups if baseline.rounding(group.name).scatter == scatter]
