@@ -46,15 +46,10 @@ def list_gpus() -> tuple[Gpu, ...]:
 
 def format_gpu(gpu: Gpu, *, whole: bool = False) -> str:
     """A file that `load_gpu` reads back. Unless `whole`, it leaves out what the architecture says."""
-    base = _architecture(gpu.arch)
+    base = _implied(gpu.arch, gpu.title)
     groups: dict[str, list[str]] = {}
     for name, value in figures_of(gpu).items():
-        is_implied = name != _FLOAT_PRODUCTS or "GeForce" not in gpu.title
-        if (
-            whole
-            or not is_implied
-            or (value, gpu.sources[name]) != (base.figures.get(name), base.sources.get(name))
-        ):
+        if whole or (value, gpu.sources[name]) != (base.figures.get(name), base.sources.get(name)):
             written = list(value) if isinstance(value, tuple) else value
             groups.setdefault(gpu.sources[name], []).append(f"{name} = {written}\n")
     return tomli_w.dumps({"format": FORMAT_VERSION, **labels_of(gpu)}) + "".join(
@@ -85,23 +80,24 @@ def _read_gpu(path: Path) -> Gpu:
     try:
         own = _read_contents(path)
         labels = {"name": path.stem, "title": own.labels.get("name", path.stem), "checked": ""} | own.labels
-        base = _starting_point(labels.pop("like", None), labels.get("arch"))
-        if "like" not in own.labels and _FLOAT_PRODUCTS not in own.figures and "GeForce" in labels["title"]:
-            base = _as_geforce(base)
+        base = _starting_point(labels.pop("like", None), labels.get("arch"), labels["title"])
         return build_gpu(base.labels | labels, base.figures | own.figures, base.sources | own.sources)
     except InputError as error:
         raise InputError(error.message, error.location or Location(str(path))) from error
 
 
-def _as_geforce(base: _Contents) -> _Contents:
-    """Its tensor cores add into floats at half the rate, which a file from release 0.1.0 does not say."""
+def _implied(arch: str, title: str) -> _Contents:
+    """A GeForce adds products into floats at half the rate, which a file from release 0.1.0 does not say."""
+    base = _architecture(arch)
+    if "GeForce" not in title:
+        return base
     half = {_FLOAT_PRODUCTS: base.figures[_FLOAT_PRODUCTS] // 2}  # type: ignore[operator]
     return dataclasses.replace(base, figures=base.figures | half)
 
 
-def _starting_point(like: str | None, arch: str | None) -> _Contents:
+def _starting_point(like: str | None, arch: str | None, title: str) -> _Contents:
     if like is None and arch is not None:
-        return _architecture(arch)
+        return _implied(arch, title)
     if like is None or arch is not None:
         raise InputError('give either an architecture, arch = "sm_90", or a GPU to start from, like = "h100"')
     gpu = _known_gpu(like.lower())
