@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from mapo.compiler import Compiled
@@ -19,9 +19,9 @@ from mapo.references.integers import plain_integers
 from mapo.references.scalars import other_scalars
 from mapo.references.sizes import SIZE_PURPOSES, other_sizes
 from mapo.verifier import Trial, Verdict
-from mapo.verifier.code_paths import CodePaths, nearness
+from mapo.verifier.code_paths import CodePaths, Route, untried
 from mapo.verifier.constants import constants_of
-from mapo.verifier.execution import Runnable
+from mapo.verifier.execution import Execution, Runnable
 from mapo.verifier.inputs import Inputs, Number, TrialPlan, scalar_arguments, scalar_values
 from mapo.verifier.trials import FAULT_VERBS, counter_example
 
@@ -73,16 +73,18 @@ class _Trials:
         constants, stated = constants_of(compiled), self.reference.constants
         self._thresholds = {*constants.floats, *scalars, *stated}
         self._whole_thresholds = {*constants.integers, *stated}
-        taken = {launch.aliases.get(name, name) for name in self.reference.names}
+        self._taken = {launch.aliases.get(name, name) for name in self.reference.names}
         self._integers = [
             name
-            for name in sorted(plain_integers(Runnable.of_original(kernel)) & taken & launch.buffers.keys())
+            for name in sorted(
+                plain_integers(Runnable.of_original(kernel)) & self._taken & launch.buffers.keys()
+            )
             if launch.buffers[name].data is None and launch.buffers[name].fill.kind == "random"
         ]
         self._scalars = other_scalars(kernel, launch, self.reference.names)
         self._usual: dict[str, float] | None = None
         self._work = 0
-        self._paths: list[tuple[Mapping[str, Number], frozenset[Hashable], int]] = []  # sizes, code and work
+        self._routes: list[Route[Mapping[str, Number]]] = []  # by their sizes
 
     def plans(self) -> Iterator[tuple[TrialPlan, Contents]]:
         yield TrialPlan(AS_GIVEN.purpose), AS_GIVEN
@@ -106,10 +108,9 @@ class _Trials:
 
     def _on_other_paths(self, sizes: Mapping[str, Number]) -> Iterator[tuple[TrialPlan, Contents]]:
         """A kernel may have one loop for vectors and one for the rest, and each must meet every value."""
-        tried = frozenset().union(*(paths for scalars, paths, _ in self._paths if scalars == sizes))
-        usual = next((work for scalars, _, work in self._paths if scalars == sizes), 0)
-        scalars, paths, _ = max(self._paths, key=lambda one: (len(one[1] - tried), nearness(one[2], usual)))
-        yield from self._on_other_data(scalars)[1:] if paths - tried else ()
+        tried = [route for route in self._routes if route.run == sizes]
+        for scalars in itertools.islice(untried(tried, self._routes), 1):
+            yield from self._on_other_data(scalars)[1:]
 
     def run(self, plan: TrialPlan, contents: Contents) -> None:
         """What keeps the given launch from being tried is an error. Another trial is then only dropped."""
@@ -125,8 +126,10 @@ class _Trials:
             self.record.append(Trial(plan.purpose, shown, plan.seed, "dropped", error.message))
             return
         subject, inputs = Runnable(kernel, compiled, lambda one: one.launch), Inputs(launch, plan.seed)
-        start = self._work
-        compared, detail = self._judge(subject, inputs, standard)
+        execution = subject.run_checked(inputs, _WORK_AS_GIVEN)
+        work = execution.work + execution.size
+        self._work += work
+        compared, detail = self._judge(subject, execution, launch, standard)
         if detail:
             self.record.append(Trial(plan.purpose, shown, plan.seed, "failed", detail))
         elif compared:
@@ -136,27 +139,27 @@ class _Trials:
             detail = "the reference sets no standard on this data"
             self.record.append(Trial(plan.purpose, shown, plan.seed, "dropped", detail))
         if not plan.seed or plan.purpose in SIZE_PURPOSES:
-            self._paths.append((plan.scalars, CodePaths(subject).taken(self._executed), self._work - start))
+            self._routes.append(Route(plan.scalars, CodePaths(subject).taken(execution.executed), work))
         if self._usual is None:
             self._usual = standard.typical
         if not plan.seed or (plan.purpose == RANDOM.purpose and compared):
-            self._sample = subject, inputs, standard, self._work - start
+            self._sample = subject, inputs, standard, work
 
     def needed_contents(self) -> list[str]:
         """The results that are right only because of what they held, as when a kernel adds to zeros."""
         subject, inputs, standard, work = self._sample
         launch, needed = inputs.launch, []
-        taken = {launch.aliases.get(name, name) for name in self.reference.names}
         for name, expected in standard.results.items():
             spec = launch.buffers[target := launch.aliases.get(name, name)]
             if (
                 expected is not None
-                and target not in taken
+                and target not in self._taken
                 and (spec.data is not None or spec.fill != Fill())
             ):
                 stale = inputs.with_buffers({target: dataclasses.replace(spec, data=None, fill=Fill())})
                 try:
-                    if self._judge(subject, stale, standard, budget=2 * work + _SMALL_WORK)[1]:
+                    execution = subject.run_checked(stale, 2 * work + _SMALL_WORK)
+                    if self._judge(subject, execution, stale.launch, standard)[1]:
                         needed.append(name)
                 except UndecidedError:  # it waits for what the buffer held
                     needed.append(name)
@@ -187,11 +190,8 @@ class _Trials:
         return dataclasses.replace(launch, buffers=buffers), standard
 
     def _judge(
-        self, subject: Runnable, inputs: Inputs, standard: Standard, budget: int = _WORK_AS_GIVEN
+        self, subject: Runnable, execution: Execution, launch: Launch, standard: Standard
     ) -> tuple[int, str]:
-        execution, launch = subject.run_checked(inputs, budget), inputs.launch
-        self._work += execution.work + execution.size
-        self._executed = execution.executed
         for fault in (one for one in execution.faults if not one.is_warning):
             place = (
                 ""

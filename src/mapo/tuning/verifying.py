@@ -11,6 +11,8 @@ from mapo.faults import Fault
 from mapo.frontends import SourceKernel
 from mapo.verifier import Verdict, verify_kernels
 from mapo.verifier.chosen import add_chosen_values_as_launched
+from mapo.verifier.chosen_plans import on_chosen_values
+from mapo.verifier.constants import constants_of
 from mapo.verifier.pairing import pair
 from mapo.verifier.reference import GIVEN, Reference
 from mapo.verifier.sizes import free_integers
@@ -55,5 +57,6 @@ def _verify_as_launched(first: SourceKernel, other: SourceKernel) -> Verdict:
         if trials.failed:
             trials.record.pop()
     TimedTrial(trials, subject, GIVEN, _WORK).run()
-    add_chosen_values_as_launched(trials, subject, _WORK)
+    plans = on_chosen_values(trials.reference.planner, constants_of(subject.compiled))
+    add_chosen_values_as_launched(trials, plans, _WORK, subject)
     return trials.verdict()

@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Mapping
 
 from mapo.verifier.chosen_plans import in_place, on_chosen_values, overlapping
-from mapo.verifier.code_paths import CodePaths, nearness
-from mapo.verifier.constants import Constants, constants_of
+from mapo.verifier.code_paths import CodePaths, Route, untried
+from mapo.verifier.constants import Constants
 from mapo.verifier.execution import Runnable
 from mapo.verifier.inputs import Number, TrialPlan
 from mapo.verifier.patterns import Pattern
@@ -30,43 +30,39 @@ _MOST_BUFFERS_SPARED = 4
 
 def add_trials_on_chosen_values(
     trials: Trials, constants: Constants, budget: int, candidate: Runnable | None = None
-) -> None:
-    """With `candidate`, a launch that has no smaller sizes is sampled for the most telling ones."""
+) -> list[TrialPlan]:
+    """Returns their plans. With `candidate`, a launch that has no smaller sizes is sampled for some."""
     if trials.failed:
-        return
+        return []
     reference, each = trials.reference, int(_EACH_SHARE * budget)
     plans = on_chosen_values(reference.planner, constants)
     work, trials.work = trials.work, 0
     if candidate and plans and reference.baseline(plans[0], each) == TOO_LARGE:
-        add_chosen_values_as_launched(trials, candidate, budget)
+        add_chosen_values_as_launched(trials, plans, budget, candidate)
     else:
         trials.run_all(
             (_runnable(trials, plan, each) for plan in plans), each=each, until=int(_ALL_SHARE * budget)
         )
     trials.work = work
+    return plans
 
 
 def add_chosen_values_on_other_paths(
-    trials: Trials, constants: Constants, budget: int, candidate: Runnable
+    trials: Trials, plans: list[TrialPlan], budget: int, candidate: Runnable
 ) -> None:
     """They and the trials in place ran at odd sizes, which miss the code for vectors and whole tiles."""
     planner, each = trials.reference.planner, int(_EACH_SHARE * budget)
-    if trials.failed or not (plans := on_chosen_values(planner, constants)):
+    if trials.failed or not plans:
         return
     usual, sizes = plans[0].scalars, [size.name for size in planner.active]
     plans = [one for one in plans if all(one.scalars.get(name) == usual.get(name) for name in sizes)]
     code = CodePaths(candidate)
-    runs = [(one, code.taken(one.executed)) for one in trials.paths if one.work <= each]
-    tried = frozenset().union(*(paths for run, paths in runs if run.plan in plans))
-    size = next((run.work for run, _ in runs if run.plan in plans), 0)
-    others = [(run, paths) for run, paths in runs if not run.plan.fills and not run.plan.in_place]
+    routes = [Route(one, code.taken(one.executed), one.work) for one in trials.paths if one.work <= each]
+    tried = [one for one in routes if one.run.plan in plans]
+    others = [one for one in routes if not one.run.plan.fills and not one.run.plan.in_place]
     in_place_runs = [run.plan for run in trials.paths if run.plan.in_place and not run.plan.in_place.shift]
     work, trials.work = trials.work, 0
-    for _ in range(_MOST_OTHER_PATHS if tried and others else 0):
-        run, paths = max(others, key=lambda one: (len(one[1] - tried), nearness(one[0].work, size)))
-        if paths <= tried:
-            break
-        tried |= paths
+    for run in itertools.islice(untried(tried, others), _MOST_OTHER_PATHS):
         moved = (_runnable(trials, _moved(planner, plan, usual, run), each) for plan in plans)
         joined = (_moved(planner, plan, plan.scalars, run) for plan in in_place_runs if not run.plan.toggled)
         trials.run_all(itertools.chain(moved, joined), each=each, until=int(_OTHER_PATHS_SHARE * budget))
@@ -81,9 +77,10 @@ def _moved(planner: Planner, plan: TrialPlan, usual: Mapping[str, Number], run: 
     return planner.conditions.fitted(moved)
 
 
-def add_chosen_values_as_launched(trials: Trials, candidate: Runnable, budget: int) -> None:
+def add_chosen_values_as_launched(
+    trials: Trials, plans: list[TrialPlan], budget: int, candidate: Runnable
+) -> None:
     """The most telling ones, at the given sizes."""
-    plans = on_chosen_values(trials.reference.planner, constants_of(candidate.compiled))
     with trials.only_failures_counting():
         for plan in [plan for plan in plans if plan.fills][:_MOST_SAMPLED]:
             if not trials.failed:

@@ -55,12 +55,12 @@ def verify_kernels(
     exact = exact or not keeps_bounds(reference.original, subject)
     trials = _resized_trials(reference, subject.run_checked, exact, budget, access_widths(subject))
     constants = constants_of(subject.compiled)
-    add_trials_on_chosen_values(trials, constants, budget, subject)
+    chosen = add_trials_on_chosen_values(trials, constants, budget, subject)
     add_trials_in_place(trials, budget)
     if not trials.failed:
         _add_made_up_trials(trials, candidate, budget)
     if original.executable.is_sequential:
-        add_chosen_values_on_other_paths(trials, constants, budget, subject)
+        add_chosen_values_on_other_paths(trials, chosen, budget, subject)
         _add_given_if_small(trials, budget)
         if not trials.failed and all(
             one.purpose != GIVEN.purpose or one.detail == TOO_LARGE for one in trials.record
@@ -75,7 +75,7 @@ def verify_kernels(
         TimedTrial(trials, subject, plan, budget).run_if_possible()
     add_trials_of_vector_paths(trials, subject)
     add_larger_trials(trials, subject, doubling=may_be_overfitted)
-    add_chosen_values_on_other_paths(trials, constants, budget, subject)
+    add_chosen_values_on_other_paths(trials, chosen, budget, subject)
     add_trials_of_long_sums(trials, subject)
     if may_be_overfitted and not trials.failed:
         # Or a candidate could count on the given data wherever it meets the given sizes.
@@ -89,8 +89,8 @@ def verify_resized(reference: Reference, candidate: Runnable, *, exact: bool = F
     exact = exact or not keeps_bounds(original, candidate)
     trials = _resized_trials(reference, candidate.run_checked, exact, budget, access_widths(candidate))
     constants = all_constants(candidate, original.kernel)
-    add_trials_on_chosen_values(trials, constants, budget)
-    add_chosen_values_on_other_paths(trials, constants, budget, candidate)
+    chosen = add_trials_on_chosen_values(trials, constants, budget)
+    add_chosen_values_on_other_paths(trials, chosen, budget, candidate)
     add_trials_in_place(trials, budget)
     _add_given_if_small(trials, budget)
     if candidate.parts[1:] or original.parts[1:]:
@@ -127,8 +127,8 @@ def _add_made_up_trials(trials: Trials, candidate: Kernel, budget: int) -> None:
                 Reference.of(variant), subject.run_checked, trials.exact, budget, access_widths(subject)
             )
             constants = constants_of(subject.compiled)
-            add_trials_on_chosen_values(made_up, constants, budget, subject)
-            add_chosen_values_on_other_paths(made_up, constants, budget, subject)
+            chosen = add_trials_on_chosen_values(made_up, constants, budget, subject)
+            add_chosen_values_on_other_paths(made_up, chosen, budget, subject)
             add_trials_in_place(made_up, budget)
             trials.adopt(made_up)
             return
