@@ -62,7 +62,7 @@ def test_bad_text_is_refused_with_its_line(text, error, message):
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        ("tyle p=8", "<recipe>:2: there is no command tyle .the commands are: coarsen, "),
+        ("tyle p=8", "<recipe>:2: there is no command tyle .the commands are: accumulate, "),
         ("coarsen row", r"<recipe>:2: .* the form is 'coarsen LOOP FACTOR \[run=N\]'"),
         ("coarsen row 2 program=1", "the form is"),
         ("tile_by_index p=many", "<recipe>:2: .* many is not a whole number"),

@@ -51,7 +51,8 @@ class PartialRewrite:
     @staticmethod
     def of(kernel: SourceKernel, constraints: Constraints, *, as_nest: bool) -> PartialRewrite:
         lifted = lift(kernel)
-        program = lifted.nest if as_nest else lifted.as_written
+        nest = (constraints.keep_order and lifted.nest_in_order) or lifted.nest
+        program = nest if as_nest else lifted.as_written
         if program is None:
             reason = "; ".join(lifted.notes) or "it is not a nest of parallel loops"
             raise IllegalStepError(f"cannot cudaize {kernel.name}: {reason}", kernel.location)

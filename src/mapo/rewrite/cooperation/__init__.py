@@ -3,9 +3,10 @@
 | Module | Takes away |
 |---|---|
 | `block_size` | The block's shape and the constants of tiles, which become numbers |
-| `tiles` | Shared arrays that hold copies of global memory |
+| `tiles`, `insets` | Shared arrays that hold copies of global memory, and the threads that only fill them |
+| `parked`, `own_cells` | Rows and sums that a thread keeps in shared memory for itself |
 | `exchanges` | Trees, shuffles and broadcasts, which become `Reduce` nodes |
-| `serializing`, `totals` | Those nodes, and the lanes of a team |
+| `serializing`, `shares`, `totals` | Those nodes, and the lanes of a team |
 | `merging` | The loops over tiles |
 """
 

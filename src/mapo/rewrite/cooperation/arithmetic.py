@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import replace
 
 from mapo.rewrite.cooperation.block_size import Shape
 from mapo.rewrite.dependences.formulas import System
@@ -23,7 +22,7 @@ from mapo.rewrite.ir.build import (
     widened,
 )
 from mapo.rewrite.ir.intrinsics import intrinsic
-from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.polynomial import Polynomial, normal_form
 from mapo.rewrite.ir.traversal import (
     names_in,
     names_written,
@@ -34,24 +33,6 @@ from mapo.rewrite.ir.traversal import (
 )
 from mapo.rewrite.ir.types import BOOL, INT, LONG, common_type
 from mapo.rewrite.symbolic.integers import known_value
-
-
-def normal_form(expression: Expression) -> Expression:
-    """With each integer sum as a polynomial, in which what cancels is gone. Only for comparing."""
-    if not expression.type.is_integer or expression.type.size < INT.size:
-        return with_operands(
-            expression.expansion if isinstance(expression, Macro) else expression, normal_form
-        )
-    value = Polynomial.of(expression)
-    atoms = {atom: with_operands(atom, normal_form) for atom in value.atoms}
-    return _typeless(Polynomial.of(rewrite(value.expression(), atoms.get)).expression())
-
-
-def _typeless(expression: Expression) -> Expression:
-    """`(int)i / 2` and `i / 2` are one atom."""
-    if isinstance(expression, Binary) and expression.type.is_integer:
-        return replace(with_operands(expression, _typeless), type=INT)
-    return expression
 
 
 def signed_form(expression: Expression, scope: Scope) -> Expression:

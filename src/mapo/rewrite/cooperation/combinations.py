@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from mapo.rewrite.cooperation.inputs import Version, source_of
 from mapo.rewrite.cooperation.merges import COMPONENTS, PartialMerges
 from mapo.rewrite.cooperation.teams import Team
 from mapo.rewrite.ir import Binary, Call, Declare, Element, Expression, Name, Reduce, Select, Type
+from mapo.rewrite.ir.build import binary
 from mapo.rewrite.ir.intrinsics import intrinsic
 from mapo.rewrite.reductions.operators import IDEMPOTENT, extreme, is_identity
 from mapo.rewrite.symbolic.integers import number
@@ -17,16 +18,16 @@ from mapo.rewrite.symbolic.lockstep import NotFollowedError
 from mapo.rewrite.symbolic.terms import UNDEFINED, Term, Value, terms_under
 
 _DEEPEST_FORMULA = 150
+_MOST_VERSIONS = 8
 _ANY_THREAD = -1  # as a set of bits
 
 
 @dataclass(frozen=True)
 class _Fold:
-    """One version's values in some threads, and perhaps constants, under one plain operator."""
+    """The values of some versions in some threads, and perhaps constants, under one plain operator."""
 
     operator: str | None
-    version: Version | None
-    threads: int
+    threads: Mapping[Version, int]
     constants: frozenset[Term] = frozenset()
     compares: bool = False
 
@@ -103,31 +104,37 @@ class Combinations:
             if each not in self._folds:
                 self._folds[each] = self._fold(each)
         fold = self._folds[term]
-        if (
-            not fold
-            or not fold.operator
-            or not fold.version
-            or fold.threads != self._team.mates[fold.threads.bit_length() - 1]
-        ):
+        if not fold or not fold.operator or len(set(fold.threads.values())) != 1:
             return None
-        total: Expression = self._result(fold.operator, [fold.version], fold.version, fold.compares)
-        for constant in sorted((each.expression() for each in fold.constants), key=repr):
-            total = extreme(fold.operator, total, constant)
-        return total, fold.threads
+        versions = sorted(fold.threads, key=lambda version: version.born)
+        threads = fold.threads[versions[0]]
+        if threads != self._team.mates[threads.bit_length() - 1]:
+            return None
+        total, *others = (self._result(fold.operator, [each], each, fold.compares) for each in versions)
+        whole: Expression = total
+        for other in (*others, *sorted((each.expression() for each in fold.constants), key=repr)):
+            is_extreme = fold.operator in ("max", "min")
+            whole = (
+                extreme(fold.operator, whole, other) if is_extreme else binary(fold.operator, whole, other)
+            )
+        return whole, threads
 
     def _fold(self, term: Term) -> _Fold | None:
         if term.constant is not None:
-            return _Fold(None, None, 0, frozenset([term]))
+            return _Fold(None, {}, frozenset([term]))
         if term.is_input and term is not UNDEFINED:
             source, threads = source_of(term)
-            return None if source.is_uniform else _Fold(None, source, threads)
+            return None if source.is_uniform else _Fold(None, {source: threads})
         combining = _operator(term)
         left, right = (self._folds[each] for each in term.operands[-2:]) if combining else (None, None)
         if not combining or not left or not right or not {left.operator, right.operator} <= {None, combining}:
             return None
-        versions, version = {left.version, right.version} - {None}, left.version or right.version
-        is_counted_twice = left.threads & right.threads and combining not in IDEMPOTENT
-        if len(versions) > 1 or is_counted_twice or (version and version.variable.type != term.type):
+        both = dict(left.threads)
+        for version, threads in right.threads.items():
+            if both.get(version, 0) & threads and combining not in IDEMPOTENT:  # it is counted twice
+                return None
+            both[version] = both.get(version, 0) | threads
+        if len(both) > _MOST_VERSIONS or any(version.variable.type != term.type for version in both):
             return None
         constants = frozenset(
             each for each in left.constants | right.constants if not is_identity(combining, each.expression())
@@ -137,13 +144,7 @@ class Combinations:
         ):
             return None
         compares = isinstance(term.node, Select) and term.type.kind == "float"
-        return _Fold(
-            combining,
-            version,
-            left.threads | right.threads,
-            constants,
-            compares or left.compares or right.compares,
-        )
+        return _Fold(combining, both, constants, compares or left.compares or right.compares)
 
     def _result(self, name: str, versions: Sequence[Version], own: Version, compares: bool = False) -> Name:
         """A maximum that is also part of a softmax, say, is computed once."""

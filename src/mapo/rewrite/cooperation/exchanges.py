@@ -64,14 +64,16 @@ from mapo.rewrite.ir.traversal import (
 from mapo.rewrite.ir.types import BOOL, VOID
 from mapo.rewrite.normalize.locals import first_use
 from mapo.rewrite.steps.nest import is_written
-from mapo.rewrite.symbolic.lockstep import Active, Lockstep, NotFollowedError
+from mapo.rewrite.symbolic.lockstep import Active, Allowance, Lockstep, NotFollowedError
 from mapo.rewrite.symbolic.terms import UNDEFINED, Value
 
 
-def without_exchanges(body: Block, program: Program, team: Team, taken: Set[str]) -> tuple[Block, bool]:
+def without_exchanges(
+    body: Block, program: Program, team: Team, taken: Set[str], allowance: Allowance
+) -> tuple[Block, bool]:
     """With whether a load now comes later than it did. Raises NotFollowedError."""
     shared = {each.name for each in body if is_shared(each) and isinstance(each, Declare)}
-    exchanges = _Exchanges(program, team, shared, {*taken, *names_declared(body)})
+    exchanges = _Exchanges(program, team, shared, {*taken, *names_declared(body)}, allowance)
     kept = exchanges.block(tuple(each for each in body if not is_shared(each)), range(exchanges.threads))
     exchanges.combinations.place_reductions()
     return _flattened(kept), exchanges.combinations.moves_loads
@@ -100,8 +102,10 @@ def _flattened(kept: _Kept) -> Block:
 
 
 class _Exchanges(Lockstep):
-    def __init__(self, program: Program, team: Team, shared: Set[str], taken: set[str]) -> None:
-        super().__init__(len(team.mates), shared)
+    def __init__(
+        self, program: Program, team: Team, shared: Set[str], taken: set[str], allowance: Allowance
+    ) -> None:
+        super().__init__(len(team.mates), shared, allowance)
         self._team, self._taken = team, taken
         self._arrays = {each.name for each in program.arrays}
         self._steady = {name for name in self._arrays if not is_written(program, name)}

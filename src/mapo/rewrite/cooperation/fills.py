@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from mapo.rewrite.cooperation.arithmetic import follows, is_possible, launch_facts, loop_facts, normal_form
+from mapo.rewrite.cooperation.arithmetic import follows, is_possible, launch_facts, loop_facts
 from mapo.rewrite.cooperation.block_size import Shape
 from mapo.rewrite.ir import Binary, Cast, Expression, Loop, Macro, Name, Select
 from mapo.rewrite.ir.accesses import ArrayAccess
@@ -29,7 +29,7 @@ from mapo.rewrite.ir.build import (
     multiply,
     negation,
 )
-from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.polynomial import Polynomial, normal_form
 from mapo.rewrite.ir.printing import format_expression
 from mapo.rewrite.ir.traversal import Rule, names_in, rewrite, subexpressions, substituting
 from mapo.rewrite.ir.types import INT

@@ -10,9 +10,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Set
 from dataclasses import replace
 
-from mapo.rewrite.cooperation.arithmetic import is_possible, normal_form, signed_form
+from mapo.rewrite.cooperation.arithmetic import is_possible, signed_form
 from mapo.rewrite.cooperation.block_size import Shape, with_numbers_folded
 from mapo.rewrite.ir import (
+    Assign,
     Binary,
     Block,
     Call,
@@ -48,11 +49,12 @@ from mapo.rewrite.ir.build import (
     widened,
 )
 from mapo.rewrite.ir.margins import ONE, margin, not_negative
-from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.polynomial import Polynomial, normal_form
 from mapo.rewrite.ir.ranges import least_of
 from mapo.rewrite.ir.spine import spine
 from mapo.rewrite.ir.traversal import (
     copied,
+    has_atomic,
     names_declared,
     names_in,
     names_used,
@@ -73,12 +75,12 @@ from mapo.rewrite.steps.nest import code, reads_memory
 from mapo.rewrite.symbolic.integers import folded_numbers, known_value, number
 
 
-def with_whole_loops(block: Block) -> Block:
+def with_whole_loops(block: Block, *, may_reorder: bool = False) -> Block:
     def rule(statement: Statement) -> Block | None:
         if not isinstance(statement, Loop):
             return None
-        loop = replace(statement, body=with_whole_loops(statement.body))
-        return _trimmed(_merged(loop) or loop)
+        loop = replace(statement, body=with_whole_loops(statement.body, may_reorder=may_reorder))
+        return _trimmed(merged(loop) or loop, may_reorder)
 
     return rewrite_statements(block, rule)
 
@@ -88,7 +90,7 @@ def _resolved(block: Block) -> Block:
     return without_dead_code(rewrite_in_scopes(block, lambda part, scope: scope.resolve(part)))
 
 
-def uses_only_sum(body: Block, coarse: Name, fine: Name, ratio: int) -> bool:
+def uses_only_sum(body: Block, coarse: Name, fine: Name, ratio: Expression | int) -> bool:
     """Whether the two matter only through `ratio * coarse + fine`."""
     moved = rewrite_block(_resolved(body), replacing(fine, subtract(fine, multiply(ratio, coarse))))
     return coarse.name not in names_used(rewrite_block(moved, normal_form))
@@ -98,7 +100,7 @@ def at_zero(body: Block, index: Name) -> Block:
     return with_numbers_folded(rewrite_block(body, replacing(index, number(0, index.type))))
 
 
-def _merged(outer: Loop) -> Loop | None:
+def merged(outer: Loop) -> Loop | None:
     *indices, inner = code(outer.body) or (Comment(""),)
     step = known_value(outer.step)
     if (
@@ -176,7 +178,7 @@ def _from_zero(loop: Loop) -> tuple[Block, int | None]:
     ), length
 
 
-def _trimmed(loop: Loop) -> Block:
+def _trimmed(loop: Loop, may_reorder: bool) -> Block:
     """Without the last iterations, if from some index on they do nothing, or all do what one of them does."""
     if known_value(loop.step) != 1 or can_jump(loop.body):
         return (loop,)
@@ -190,30 +192,52 @@ def _trimmed(loop: Loop) -> Block:
         past = without_dead_code(_given(body, index, limit, FALSE))
         if _does_nothing(past):
             once: Block = ()
-        elif _is_idempotent(past, index) and (known_value(stop) or 0) > 0 == known_value(loop.start):
-            once = (If(binary("<", limit, _as_signed(stop)), past),)
+        elif _is_steady(past, index, may_reorder) and (known_value(stop) or 0) > 0 == known_value(loop.start):
+            times = subtract(_as_signed(stop), _not_below_zero(limit))
+            once = (If(binary("<", limit, _as_signed(stop)), _repeated(past, times)),)
         else:
             continue
         is_shorter = not is_possible(
             [binary(">=", index, loop.start), binary("<", index, limit), binary(">=", index, stop)]
         )
         end = limit if is_shorter else minimum(_as_signed(stop), limit)
+        if limit.type.kind == "unsigned" and (known_value(stop) is None or known_value(loop.start) != 0):
+            continue
+        if end.type != own.type and known_value(stop) is not None and known_value(loop.start) == 0:
+            end = converted(_not_below_zero(end), own.type)
         inside = rewrite_block(_given(body, index, limit, TRUE), replacing(index, converted(own, index.type)))
-        return replace(loop, index=own, stop=end, body=without_dead_code(inside)), *once
+        return replace(loop, index=own, stop=end, body=without_dead_code(with_numbers_folded(inside))), *once
     return (loop,)
 
 
-def _is_idempotent(body: Block, index: Name) -> bool:
-    """Such as a maximum with the constant that stands in for missing data."""
+def _not_below_zero(value: Expression) -> Expression:
+    zero = converted(integer(0), value.type)
+    return value if value.type.kind == "unsigned" else Call("max", (value, zero), value.type)
+
+
+def _repeated(body: Block, times: Expression) -> Block:
+    def change(statement: Statement) -> Statement:
+        update = update_of(statement)
+        if not update or update.operator != "+":
+            return statement
+        of = common_type(update.target.type, update.operand.type)
+        return Assign(update.target, multiply(converted(times, of), update.operand), "+", line=statement.line)
+
+    return tuple(map(change, body))
+
+
+def _is_steady(body: Block, index: Name, may_reorder: bool) -> bool:
+    """Whether each iteration takes the same values into a maximum or a sum, as where data is missing."""
     updates = [update_of(each) for each in code(body) if not isinstance(each, Declare)]
-    targets = {each.target for each in updates if each and each.operator in IDEMPOTENT}
+    allowed = (*IDEMPOTENT, "+") if may_reorder else IDEMPOTENT
+    targets = {each.target for each in updates if each and each.operator in allowed}
     values = [
         *(each.operand for each in updates if each),
         *(part for each in body if isinstance(each, Declare) for part in operands(each)),
     ]
-    is_steady = all(
-        names_in(each) <= visible_after(body) for each in values
-    ) and index.name not in names_used(body)
+    is_steady = index.name not in names_used(body) and not any(
+        names_in(each) & names_written(body) or has_atomic(each) for each in values
+    )
     return (
         is_steady
         and len(targets) == len(updates)
@@ -243,10 +267,19 @@ def _limit(test: Expression, index: Name) -> Expression | None:
     slack = margin(test)
     if slack is None or slack.stride(index.name) != Polynomial.of(-1):
         return None
-    is_signed = isinstance(test, Binary) and common_type(test.left.type, test.right.type).kind == "signed"
+    assert isinstance(test, Binary)
+    compared = common_type(test.left.type, test.right.type)
     limit = signed_form((slack + Polynomial.of(index) + ONE).expression(), Scope())
-    is_wide = any(part.type.size > INT.size for part in subexpressions(test))
-    return (widened(limit) if is_wide else limit) if is_signed else None
+    if compared.kind == "signed":
+        return widened(limit) if any(part.type.size > INT.size for part in subexpressions(test)) else limit
+    bound = test.right if test.operator == "<" else test.left
+    before = Polynomial.of(bound) - slack - Polynomial.of(index) - ONE
+    if index.name in names_in(bound) or any(by < 0 for _, by in before.terms):
+        return None
+    is_wide = compared.size > INT.size
+    first = converted(widened(before.expression()) if is_wide else before.expression(), compared)
+    bound = converted(bound, compared)
+    return subtract(Call("max", (bound, first), compared), first) if before else bound
 
 
 def _given(body: Block, index: Name, limit: Expression, outcome: Expression) -> Block:

@@ -10,11 +10,13 @@ from math import prod
 from mapo.rewrite.cooperation.accumulators import with_running_totals
 from mapo.rewrite.cooperation.block_size import Shape, with_known_block, with_numbers_folded
 from mapo.rewrite.cooperation.exchanges import without_exchanges
+from mapo.rewrite.cooperation.insets import without_idle_threads
 from mapo.rewrite.cooperation.merging import at_zero, uses_only_sum, with_loop_as_threads, with_whole_loops
-from mapo.rewrite.cooperation.own_cells import with_own_cells_in_variables
+from mapo.rewrite.cooperation.own_cells import with_own_work_in_variables
 from mapo.rewrite.cooperation.parked import without_parked_rows
 from mapo.rewrite.cooperation.rescaling import with_rescaled_sums_joined
 from mapo.rewrite.cooperation.serializing import serialized
+from mapo.rewrite.cooperation.several_values import with_last_lanes_apart, with_short_arrays_apart
 from mapo.rewrite.cooperation.signs import cooperates, is_shared, without_barriers
 from mapo.rewrite.cooperation.teams import Team, in_lanes, in_rows_of, row_widths, teams_of
 from mapo.rewrite.cooperation.tile_loops import with_plain_tile_loops
@@ -36,7 +38,7 @@ from mapo.rewrite.ir import (
     Statement,
 )
 from mapo.rewrite.ir.accesses import accesses
-from mapo.rewrite.ir.build import all_of, builtin, conjuncts, converted, integer
+from mapo.rewrite.ir.build import all_of, binary, builtin, conjuncts, converted, integer
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.printing import format_block
 from mapo.rewrite.ir.renaming import free_name, renamed
@@ -48,19 +50,21 @@ from mapo.rewrite.ir.traversal import (
     rewrite_statements,
     root,
     statements,
+    substituting,
     with_blocks,
 )
 from mapo.rewrite.ir.types import UNSIGNED
 from mapo.rewrite.normalize.dead_code import without_dead_code
 from mapo.rewrite.normalize.locals import localized
+from mapo.rewrite.normalize.rerolling import reorders_floats, with_one_accumulator
 from mapo.rewrite.normalize.structs import without_structs
-from mapo.rewrite.normalize.temporaries import with_choices_as_values
-from mapo.rewrite.normalize.totals import with_guarded_atomics
+from mapo.rewrite.normalize.temporaries import with_choices_as_values, with_clamps_as_values
+from mapo.rewrite.normalize.totals import with_guarded_atomics, without_subtotals
 from mapo.rewrite.normalize.versions import split_variables
 from mapo.rewrite.reductions.operators import Reduction
 from mapo.rewrite.steps.nest import code, is_written
 from mapo.rewrite.symbolic.integers import known_value
-from mapo.rewrite.symbolic.lockstep import NotFollowedError
+from mapo.rewrite.symbolic.lockstep import Allowance, NotFollowedError
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ def recovered_kernels(
     body = with_choices_as_values(
         without_structs(program.body, taken), lambda place: _is_on_chip(place, program)
     )
-    body = split_variables(body, taken, lambda each: each.target.type.is_integer)
+    body = split_variables(with_clamps_as_values(body), taken, lambda each: each.target.type.is_integer)
     program = replace(program, body=without_dead_code(with_plain_tile_loops(body)))
     forwarded = without_tiles(program, block)
     is_ordered = _is_ordered_by_barriers(program)
@@ -90,20 +94,27 @@ def recovered_kernels(
         plain = replace(plain, body=with_whole_loops(without_barriers(plain.body)))
         if finer := with_loop_as_threads(plain.body, block):
             yield Recovered(replace(plain, body=finer[0]), finer[1], may_interfere=True)
+        if inset := without_idle_threads(plain.body, block):
+            yield Recovered(replace(plain, body=without_dead_code(inset[0])), inset[1], is_ordered)
         for width in row_widths(plain.body, block):
             in_rows, rows = in_rows_of(plain.body, block, width)
             yield Recovered(replace(plain, body=without_dead_code(in_rows)), rows, is_ordered)
         yield Recovered(plain, block, is_ordered)
     lane = Name(free_name("lane", taken), UNSIGNED)
+    allowance = Allowance()
     unparked = without_parked_rows(program)
     for each in filter(None, (unparked, forwarded)):
         for body, team in _teams(each.body, block, lane):
             try:
-                for found in _by_teams(replace(each, body=body), team, {*taken, lane.name}, is_finite):
+                for found in _by_teams(
+                    replace(each, body=body), team, {*taken, lane.name}, allowance, is_finite
+                ):
                     is_one_team = prod(found.block.values()) == 1
                     yield replace(found, may_interfere=is_ordered and not is_one_team)
             except NotFollowedError as reason:
                 yield reason
+            if allowance.left < 0:
+                return
 
 
 def _is_on_chip(place: Expression, program: Program) -> bool:
@@ -116,18 +127,26 @@ def _teams(body: Block, block: Shape, lane: Name) -> Iterator[tuple[Block, Team]
     x, y = builtin("threadIdx", "x"), builtin("threadIdx", "y")
     if block["y"] > 1 and uses_only_sum(body, y, x, block["x"]):
         body, block = at_zero(body, y), {**block, "x": block["x"] * block["y"], "y": 1}
-    yield from ((body, team) for team in teams_of(block, lane))
+    yield from ((body, team) for team in teams_of(block, lane)[:2])
+    if block["y"] > 1:
+        places = {x.name: binary("%", x, block["x"]), y.name: binary("/", x, block["x"])}
+        flat: Shape = {**block, "x": block["x"] * block["y"], "y": 1}
+        yield rewrite_block(body, substituting(places)), Team(flat, "x", flat["x"], lane, block["x"])
+    yield from ((body, team) for team in teams_of(block, lane)[2:])
     for width in row_widths(body, block):
         in_rows, rows = in_rows_of(body, block, width)
         yield in_rows, Team(rows, "y", rows["y"], lane)
 
 
-def _by_teams(program: Program, team: Team, taken: set[str], is_finite: bool) -> Iterator[Recovered]:
+def _by_teams(
+    program: Program, team: Team, taken: set[str], allowance: Allowance, is_finite: bool
+) -> Iterator[Recovered]:
     shared = {each.name for each in program.body if isinstance(each, Declare) and is_shared(each)}
-    body = with_own_cells_in_variables(
-        in_lanes(program.body, team), shared, {*taken, *names_declared(program.body)}
-    )
-    body, moves_loads = without_exchanges(body, program, team, taken)
+    body = with_short_arrays_apart(in_lanes(program.body, team), shared, taken)
+    body = with_own_work_in_variables(with_last_lanes_apart(body, shared, team.lanes), shared, team, taken)
+    apart, body = body, _with_one_accumulator_each(body)
+    program = program.with_reordered_sums() if reorders_floats(apart, body) else program
+    body, moves_loads = without_exchanges(body, program, team, taken, allowance)
     body = _with_joined_branches(without_dead_code(body))
     for node in (each for each in statements(body) if isinstance(each, Reduce)):
         reduction = Reduction(node.operator, node.parts)
@@ -152,10 +171,17 @@ def _by_teams(program: Program, team: Team, taken: set[str], is_finite: bool) ->
         one_block = _team_by_team(serial, taken) if isinstance(serial, Recovered) else None
         # A lane's update now comes before the other lanes' loads.
         lanes = replace(program, body=with_guarded_atomics(alone), one_block=one_block)
-        yield Recovered(_moving(lanes, moves_loads=True), team.block)
+        body_in_rows, rows = (
+            in_rows_of(lanes.body, team.block, team.row) if team.row else (lanes.body, team.block)
+        )
+        yield Recovered(_moving(replace(lanes, body=body_in_rows), moves_loads=True), rows)
     if isinstance(serial, NotFollowedError):
         raise serial
     yield serial
+
+
+def _with_one_accumulator_each(block: Block) -> Block:
+    return with_one_accumulator(tuple(with_blocks(each, _with_one_accumulator_each) for each in block))
 
 
 def _team_by_team(serial: Recovered, taken: Set[str]) -> Block | None:
@@ -187,8 +213,9 @@ def _by_one_lane(
     body = split_variables(
         without_dead_code(localized(body)), taken, lambda each: not names_written((each,)) & totals
     )
-    body, recomputes = serialized(body, program, team, totals)
-    body = with_whole_loops(without_dead_code(with_numbers_folded(body)))
+    body, recomputes = serialized(body, program, team, totals, taken)
+    body = without_subtotals(without_dead_code(with_numbers_folded(body)), totals)
+    body = with_whole_loops(body, may_reorder=program.reorders_floats)
     body = _under_authors_names(program, without_dead_code(body), totals, taken)
     return Recovered(_moving(replace(program, body=body), moves_loads or recomputes), team.block_of_teams)
 
@@ -215,7 +242,9 @@ def _under_authors_names(program: Program, body: Block, totals: Set[str], taken:
     """With no copies of the totals, and `sum_all` as `sum` again where that name has become free."""
     body, parameters = _without_copies(body, totals), program.parameters
     for name in sorted(names_declared(body) - taken, key=lambda each: (len(each), each)):
-        plain = re.sub(r"(_all|_own|_\d+)+$", "", name)
+        stem = re.sub(r"(_all|_own|_\d+)+$", "", name)
+        is_element = f"{stem}_0_all" in totals  # of an array that was taken apart
+        plain = name.removesuffix("_all") if is_element else stem
         if plain != name:
             others = (taken - {plain}) | parameters | _words_of_code(body) - {name}
             plain += "_all" * (plain in others and name in totals)

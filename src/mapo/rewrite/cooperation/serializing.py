@@ -12,12 +12,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Set
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
 
+from mapo.rewrite.cooperation.shares import whole_range
 from mapo.rewrite.cooperation.signs import without_barriers
-from mapo.rewrite.cooperation.teams import Team
+from mapo.rewrite.cooperation.teams import Lanes, Team, as_digits, row_widths
 from mapo.rewrite.ir import (
     Assign,
     Atomic,
@@ -28,12 +29,13 @@ from mapo.rewrite.ir import (
     Expression,
     If,
     Loop,
+    Name,
     Opaque,
     Program,
     Statement,
 )
-from mapo.rewrite.ir.accesses import accesses, can_jump, scope_of
-from mapo.rewrite.ir.build import TRUE, all_of, conjuncts, converted, integer
+from mapo.rewrite.ir.accesses import Scope, accesses, can_jump, rewrite_in_scopes, scope_of
+from mapo.rewrite.ir.build import TRUE, all_of, conjuncts, integer
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.traversal import (
     blocks,
@@ -45,42 +47,40 @@ from mapo.rewrite.ir.traversal import (
     names_used,
     names_written,
     replacing,
-    rewrite,
     rewrite_block,
     statements,
     substituting,
     visible_after,
     with_blocks,
 )
-from mapo.rewrite.normalize.returns import without_returns
 from mapo.rewrite.reductions.operators import IDEMPOTENT
 from mapo.rewrite.reductions.updates import update_of
-from mapo.rewrite.refusals import InexpressibleError
 from mapo.rewrite.steps.nest import reads_memory
-from mapo.rewrite.symbolic.integers import folded_numbers, known_value, number
+from mapo.rewrite.symbolic.integers import known_value, number
 from mapo.rewrite.symbolic.lockstep import NotFollowedError
 
 
-def serialized(body: Block, program: Program, team: Team, totals: Set[str]) -> tuple[Block, bool]:
+def serialized(
+    body: Block, program: Program, team: Team, totals: Set[str], taken: Set[str]
+) -> tuple[Block, bool]:
     """With whether a load now comes after a store that it came before. Raises NotFollowedError."""
-    serializer = _Serializer(program, team, totals)
-    return serializer.block(body, []), serializer.moves_loads
+    serializer = _Serializer(program, team, totals, {*taken, *names_declared(body)})
+    return serializer.block(rewrite_in_scopes(body, _size_of_grid), []), serializer.moves_loads
+
+
+def _size_of_grid(part: Expression, scope: Scope) -> Expression | None:
+    """For a local that holds a multiple of it."""
+    value = scope.resolve(part) if isinstance(part, Name) else part
+    names = names_in(value) if isinstance(part, Name) else ()
+    return value if names and all(each.startswith("gridDim.") for each in names) else None
 
 
 def only_lane(condition: Expression, team: Team) -> tuple[int, list[Expression]] | None:
     """The one lane that can meet a condition, and the rest of the condition."""
     own = [test for test in conjuncts(condition) if names_in(test) == {team.lane.name}]
-    lanes = [
-        lane
-        for lane in range(team.size if own else 0)
-        if known_value(
-            folded_numbers(rewrite(all_of(own), replacing(team.lane, number(lane, team.lane.type))))
-        )
-        != 0
-    ]
-    is_decided = len(lanes) == 1 and known_value(
-        folded_numbers(rewrite(all_of(own), replacing(team.lane, number(lanes[0], team.lane.type))))
-    )
+    outcomes = [known_value(team.lanes.at(lane, all_of(own))) for lane in range(team.size if own else 0)]
+    lanes = [lane for lane, outcome in enumerate(outcomes) if outcome != 0]
+    is_decided = len(lanes) == 1 and outcomes[lanes[0]]
     return (lanes[0], [test for test in conjuncts(condition) if test not in own]) if is_decided else None
 
 
@@ -102,7 +102,8 @@ class _Definition:
 
 
 class _Serializer:
-    def __init__(self, program: Program, team: Team, totals: Set[str]) -> None:
+    def __init__(self, program: Program, team: Team, totals: Set[str], taken: set[str]) -> None:
+        self._taken = taken
         self._program, self._team, self._lane, self._totals = program, team, team.lane, totals
         self._arrays = {each.name for each in program.arrays}
         self.moves_loads = False
@@ -165,6 +166,11 @@ class _Serializer:
         indices = _indices(definitions)
         statement_in_lanes = rewrite_block(own, substituting(indices))[0]
         carries = bool((names_written(own) - names_declared(own)) & varying)
+        is_plain = not any(isinstance(each, Barrier | Opaque) for each in statements(own))
+        if isinstance(loop := statement_in_lanes, Loop) and is_plain and not carries:
+            whole = self._joined(loop, varying) or self._in_two_levels(loop, varying)
+            if whole:
+                return whole
         if isinstance(statement, If | Loop) and not carries:
             head = with_blocks(statement_in_lanes, lambda _: ())
             if (
@@ -175,18 +181,8 @@ class _Serializer:
                 self._spoil(definitions, names_written(own) if isinstance(statement, Loop) else set())
                 bodies = iter(blocks(statement))
                 return (with_blocks(head, lambda _: self.block(next(bodies), definitions)),)
-        if (
-            Barrier() in statements(own)
-            or any(isinstance(each, Opaque) for each in statements(own))
-            or can_jump(own)
-        ):
+        if not is_plain or can_jump(own):
             raise NotFollowedError(f"the lanes cannot take turns at line {statement.line}")
-        if (
-            isinstance(statement_in_lanes, Loop)
-            and not carries
-            and (whole := self._unstrided(statement_in_lanes, varying))
-        ):
-            return (whole,)
         self._spoil(
             definitions, names_written(own) - varying - self._totals - self._in_place(own, definitions)
         )
@@ -213,21 +209,36 @@ class _Serializer:
             and (index.stride(self._lane.name) or Polynomial()).literal
         }
 
-    def _unstrided(self, loop: Loop, varying: Set[str]) -> Loop | None:
-        stride = Polynomial.of(loop.start).stride(self._lane.name)
-        run = stride.literal if stride else None
-        if not run or run < 1 or Polynomial.of(loop.step).literal != run * self._team.size:
+    def _joined(self, loop: Loop, varying: Set[str]) -> Block | None:
+        whole = whole_range(loop, self._team.lanes, self._taken)
+        if whole is None or names_used(whole) & (varying - names_declared(whole)):
             return None
-        start = folded_numbers(rewrite(loop.start, replacing(self._lane, number(0, self._lane.type))))
-        start = (
-            integer(value) if (value := known_value(start)) is not None else converted(start, loop.index.type)
-        )
-        with suppress(InexpressibleError):
-            whole = replace(
-                loop, start=start, step=integer(run), body=without_returns(loop.body, "continue"), unroll=None
-            )
-            if not names_used((whole,)) & (varying - names_declared((whole,))) and not can_jump(whole.body):
-                return whole
+        self._taken |= names_declared(whole)
+        return whole
+
+    def _in_two_levels(self, loop: Loop, varying: Set[str]) -> Block | None:
+        """`for (n = warp; ...) for (p = lane_in_warp; ...)`, or the other way round."""
+        lane, size = self._lane, self._team.size
+        high, low = (Name(each, lane.type) for each in ("the row", "the column"))
+        for width in row_widths((loop,), {"x": size, "y": 1}):
+            (split,) = rewrite_block((loop,), as_digits(lane, width, high, low))
+            assert isinstance(split, Loop)
+            for outer, inner in permutations((Lanes(high, size // width), Lanes(low, width))):
+                whole = whole_range(split, outer, self._taken)
+                used = names_used(whole or ())
+                if not whole or outer.index.name in used or used & (varying - names_declared(whole)):
+                    continue
+                *before, joined = whole
+                assert isinstance(joined, Loop)
+                if inner.index.name in names_used((*before, replace(joined, body=()))):
+                    continue
+                self._taken |= names_declared(whole)
+                row = _Serializer(
+                    self._program, replace(self._team, size=inner.count), self._totals, self._taken
+                )
+                body = row.block(rewrite_block(joined.body, replacing(inner.index, lane)), [])
+                self.moves_loads |= row.moves_loads
+                return (*before, replace(joined, body=body))
         return None
 
     def _needed(self, block: Block, definitions: list[_Definition]) -> Block:

@@ -17,9 +17,26 @@ from mapo.rewrite.ir.accesses import Scope, rewrite_in_scopes
 from mapo.rewrite.ir.build import add, builtin, converted, integer, is_builtin, multiply
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.statements import DIMENSIONS
-from mapo.rewrite.ir.traversal import expressions, names_in, replacing, rewrite, rewrite_block, substituting
+from mapo.rewrite.ir.traversal import (
+    Rule,
+    expressions,
+    names_in,
+    replacing,
+    rewrite,
+    rewrite_block,
+    substituting,
+)
 from mapo.rewrite.ir.types import UNSIGNED
 from mapo.rewrite.symbolic.integers import folded_numbers, known_value, number
+
+
+@dataclass(frozen=True)
+class Lanes:
+    index: Name
+    count: int
+
+    def at(self, lane: int, value: Expression) -> Expression:
+        return folded_numbers(rewrite(value, replacing(self.index, number(lane, self.index.type))))
 
 
 @dataclass(frozen=True)
@@ -28,6 +45,11 @@ class Team:
     dimension: Dimension
     size: int
     lane: Name
+    row: int = 0  # the threads along x, if the author's block had rows and this one is flat
+
+    @property
+    def lanes(self) -> Lanes:
+        return Lanes(self.lane, self.size)
 
     @property
     def block_of_teams(self) -> Shape:
@@ -79,7 +101,8 @@ def in_lanes(body: Block, team: Team) -> Block:
         is_counting = all(by > 0 for _, by in dividend.terms) and all(
             isinstance(atom, Name) and (is_builtin(atom.name) or atom == team.lane) for atom in dividend.atoms
         )
-        largest = remainder.value(ends) if is_counting and team.lane.name in dividend.names else None
+        is_ours = team.lane.name in dividend.names or (dividend.names and not remainder)
+        largest = remainder.value(ends) if is_counting and is_ours else None
         if largest is None or largest >= divisor:
             return None
         return converted((quotient if part.operator in ("/", ">>") else remainder).expression(), part.type)
@@ -100,6 +123,18 @@ def in_rows_of(body: Block, block: Shape, width: int) -> tuple[Block, Shape]:
     team = Team(rows, "y", rows["y"], Name("the row", UNSIGNED))
     body = in_lanes(rewrite_block(body, replacing(x, add(multiply(y, width), x))), team)
     return rewrite_block(body, replacing(team.lane, y)), rows
+
+
+def as_digits(whole: Name, width: int, high: Name, low: Name) -> Rule:
+    """Replaces `whole / width` and `whole % width`, however they are spelled."""
+
+    def rule(part: Expression) -> Expression | None:
+        if not isinstance(part, Binary) or not part.type.is_integer or _divisor(part) != width:
+            return None
+        is_whole = Polynomial.of(part.left) == Polynomial.of(whole)
+        return converted(high if part.operator in ("/", ">>") else low, part.type) if is_whole else None
+
+    return rule
 
 
 def row_widths(body: Block, block: Shape) -> list[int]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from mapo.rewrite.ir.build import binary, integer, literal_value, multiply
 from mapo.rewrite.ir.expressions import Binary, Cast, Constant, Expression, Macro, Member, Name, Unary
-from mapo.rewrite.ir.traversal import names_in
+from mapo.rewrite.ir.traversal import names_in, rewrite, with_operands
+from mapo.rewrite.ir.types import INT
 
 Monomial = tuple[Expression, ...]
 _MOST_TERMS = 256  # past this, a product stays one atom
@@ -115,6 +116,24 @@ class Polynomial:
             else:
                 total = binary("-" if factor < 0 else "+", total, product)
         return total
+
+
+def normal_form(expression: Expression) -> Expression:
+    """With each integer sum as a polynomial, in which what cancels is gone. Only for comparing."""
+    if not expression.type.is_integer or expression.type.size < INT.size:
+        return with_operands(
+            expression.expansion if isinstance(expression, Macro) else expression, normal_form
+        )
+    value = Polynomial.of(expression)
+    atoms = {atom: with_operands(atom, normal_form) for atom in value.atoms}
+    return _typeless(Polynomial.of(rewrite(value.expression(), atoms.get)).expression())
+
+
+def _typeless(expression: Expression) -> Expression:
+    """`(int)i / 2` and `i / 2` are one atom."""
+    if isinstance(expression, Binary) and expression.type.is_integer:
+        return replace(with_operands(expression, _typeless), type=INT)
+    return expression
 
 
 def _reading_order(term: tuple[Monomial, int]) -> tuple[bool, bool, bool, str]:

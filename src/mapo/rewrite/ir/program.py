@@ -55,8 +55,8 @@ class Program:
       grid-stride loop, or the launch) and read only scalar parameters and constants, but see `grid_axis`.
       Other guards stay `If`s.
     - No iteration touches an element that another writes, except through atomics. Rewrites rely on it.
-    - There is no thread or block index or size, shared array, barrier or `return`, and no `Opaque` that
-      jumps or synchronizes. Scalar parameters are not assigned.
+    - There is no other thread or block index or size, and no shared array, barrier or `return`. No
+      `Opaque` jumps or synchronizes. Scalar parameters are not assigned.
 
     On the way from the first form to the second, code is **expanded**: helpers, shuffles, libraries and
     `while` loops are in the IR instead of being text. Such code is analysed, and never written out.
@@ -113,7 +113,7 @@ class Program:
 
     @property
     def grid_axis(self) -> Loop | None:
-        """The axis that ends at `gridDim.x`, as no parameter says how many rows there are. That must stay."""
+        """The axis that ends at `gridDim.x`, as the body reads that or no parameter says it. It must stay."""
         return next((axis for axis in self.axes if axis.stop == GRID_END), None)
 
     @property
@@ -153,3 +153,4 @@ class Lifted:
     nest: Program | None
     notes: tuple[str, ...] = ()  # why there is no nest, and what stayed opaque, each with its line
     is_expanded: bool = False  # the nest sees through code that `as_written` keeps as text
+    nest_in_order: Program | None = None  # another, where that one adds floats in an order of its own

@@ -67,6 +67,14 @@ def in_one_scope(first: Block, second: Block, taken: Set[str]) -> Block | None:
     return None if rest is None else first + rest
 
 
+def with_fresh_locals(block: Block, taken: set[str]) -> Block:
+    """So that it can stand in any scope without braces. It has no text. `taken` gains the new names."""
+    for name in sorted(visible_after(block) & taken):
+        block = renamed(block, {name: free_name(name, taken | names_declared(block))}) or block
+    taken |= names_declared(block)
+    return block
+
+
 def hoistable(block: Block, taken: Set[str]) -> Block:
     """With no local of a loop or a branch called as a later declaration is, which can then move above it."""
     for position, statement in enumerate(block):

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from itertools import combinations, product
 
 from mapo.rewrite.cooperation.arithmetic import signed_form
-from mapo.rewrite.ir import Block, Cast, Declare, Expression, If, Loop, Name, Opaque, Program, Statement
+from mapo.rewrite.ir import Block, Declare, Expression, If, Loop, Name, Opaque, Program, Statement
 from mapo.rewrite.ir.accesses import Scope, can_jump, scoped_statements
 from mapo.rewrite.ir.build import binary, builtin, converted, integer, is_builtin
 from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.program import GRID_END
 from mapo.rewrite.ir.renaming import free_name
 from mapo.rewrite.ir.spine import spine
 from mapo.rewrite.ir.statements import DIMENSIONS
@@ -33,6 +34,7 @@ from mapo.rewrite.lifting.frame import is_large
 from mapo.rewrite.lifting.geometry import DIGITS, LaunchGeometry, span
 from mapo.rewrite.normalize.returns import without_returns
 from mapo.rewrite.refusals import InexpressibleError, LiftError
+from mapo.rewrite.symbolic.integers import without_idle_cast
 
 MOST_AXES = 3
 _MOST_CANDIDATES = 16
@@ -52,6 +54,10 @@ class Axis:
     @property
     def is_strided(self) -> bool:
         return isinstance(self.source, Loop)
+
+    @property
+    def is_block_of_grid(self) -> bool:
+        return self.digits == ("blockIdx.x",) and not self.offset and not self.is_strided
 
 
 def partitions(program: Program, geometry: LaunchGeometry) -> Iterator[tuple[Axis, ...]]:
@@ -145,20 +151,17 @@ def _reads_digits(*expressions: Expression) -> bool:
     return any(name in DIGITS for expression in expressions for name in names_in(expression))
 
 
-def _reads_builtins(expression: Expression) -> bool:
-    return any(map(is_builtin, names_in(expression)))
-
-
-def in_terms_of(axes: tuple[Axis, ...], program: Program) -> Block:
-    """The body for one value of each axis. A strided loop becomes a guard."""
-    return _Replacer(axes, program).block(program.body, {})
+def in_terms_of(axes: tuple[Axis, ...], program: Program, *, keeps_grid: bool) -> Block:
+    """The body for one value of each axis. A strided loop becomes a guard. See `Program.grid_axis`."""
+    return _Replacer(axes, program, keeps_grid).block(program.body, {})
 
 
 class _Replacer:
-    def __init__(self, axes: tuple[Axis, ...], program: Program) -> None:
+    def __init__(self, axes: tuple[Axis, ...], program: Program, keeps_grid: bool) -> None:
         self._axes = axes
         self._program = program
         self._changing = names_written(program.body)
+        self._known = {GRID_END.name} if keeps_grid else set()
 
     def block(self, block: Block, dropped: Mapping[str, Expression]) -> Block:
         """`dropped` are the locals that mean nothing without the launch, with their values."""
@@ -175,7 +178,7 @@ class _Replacer:
                 statement = rewrite_operands(statement, lambda part: self._replaced(part, dropped))  # noqa: B023
                 remaining = {
                     name for each in operands(statement) for name in names_in(each) if is_builtin(name)
-                }
+                } - self._known
             if remaining and (value := self._steady_value(statement)):
                 assert isinstance(statement, Declare)
                 dropped = {**dropped, statement.name: value}
@@ -218,7 +221,7 @@ class _Replacer:
         whole = expression
         expression = rewrite(whole, lambda part: None if part is whole else self._converted(part))
         if not _reads_digits(expression) or not expression.type.is_integer:
-            return _without_idle_cast(expression)
+            return without_idle_cast(expression)
         number = Polynomial.of(expression)
         for axis in self._axes:
             if not axis.is_strided and (stride := number.stride(axis.digits[0])):
@@ -230,12 +233,5 @@ class _Replacer:
         result = number.expression() if number else integer(0)
         if not is_safe and self._program.is_recovered:
             result, is_safe = signed_form(converted(result, LONG), Scope()), True
-        return converted(result, expression.type) if is_safe and not _reads_builtins(result) else expression
-
-
-def _without_idle_cast(expression: Expression) -> Expression:
-    """`(int)(unsigned)i`, for an int."""
-    match expression:
-        case Cast(Cast(operand, between), outer) if operand.type == outer and between.size == outer.size:
-            return operand if outer.is_integer and between.is_integer else expression
-    return expression
+        is_free = not set(filter(is_builtin, names_in(result))) - self._known
+        return converted(result, expression.type) if is_safe and is_free else expression

@@ -13,10 +13,8 @@ from collections.abc import Iterator, Set
 from dataclasses import replace
 
 from mapo.rewrite.ir import (
-    Assign,
     Binary,
     Block,
-    Cast,
     Comment,
     Declare,
     Expression,
@@ -25,11 +23,10 @@ from mapo.rewrite.ir import (
     Loop,
     Name,
     Program,
-    Select,
     Statement,
 )
 from mapo.rewrite.ir.accesses import Scope, scope_of
-from mapo.rewrite.ir.build import binary, conjuncts, literal_value, negation, substituted, subtract
+from mapo.rewrite.ir.build import binary, conjuncts, literal_value, negation, subtract
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.ranges import least_of
 from mapo.rewrite.ir.renaming import free_name
@@ -41,19 +38,19 @@ from mapo.rewrite.ir.traversal import (
     names_written,
     operands,
     replace_statement,
-    with_blocks,
 )
 from mapo.rewrite.lifting.axes import axis_of
 from mapo.rewrite.lifting.geometry import LaunchGeometry, span
 from mapo.rewrite.lifting.guards import can_wrap
 from mapo.rewrite.normalize.locals import without_leftovers
+from mapo.rewrite.normalize.temporaries import with_clamps_as_values
 
 
 def with_strided_chunks(
     program: Program, geometry: LaunchGeometry, taken: Set[str]
 ) -> tuple[Program, Name] | None:
     """With that loop's index. None unless a loop that holds all of the work runs over such chunks."""
-    body = _with_clamps_as_values(program.body)
+    body = with_clamps_as_values(program.body)
     for loop in spine(body):
         if isinstance(loop, Loop) and literal_value(loop.step) == 1:
             for strided in _strided_forms(body, loop, geometry, taken | names_declared(body)):
@@ -125,20 +122,3 @@ def _counting_positions(loop: Loop, position: Expression, scope: Scope, taken: S
     first = (Polynomial.of(position) - Polynomial.of(loop.index)).expression()
     counter = Declare(loop.index.name, loop.index.type, subtract(index, first), line=loop.line)
     return replace(loop, index=index, body=(counter, *body))
-
-
-def _with_clamps_as_values(block: Block) -> Block:
-    """`int end = a; if (end > n) end = n;` as one declaration."""
-    result: list[Statement] = []
-    for statement in block:
-        match result[-1:], statement:
-            case (
-                [Declare(name, of, first) as declared],
-                If(test, (Assign(Name() as target, bound, ""),), ()),
-            ) if first and target.name == name and first.type.is_integer and of.is_integer:
-                value = substituted(Select(test, bound, target, of), {name: Cast(first, of)})
-                if len(least_of(value)) == 2 and not has_atomic(value):
-                    result[-1] = replace(declared, value=value)
-                    continue
-        result.append(with_blocks(statement, _with_clamps_as_values))
-    return tuple(result)

@@ -18,6 +18,7 @@ from mapo.rewrite.ir import (
     Declare,
     Expression,
     If,
+    Loop,
     Member,
     Name,
     Select,
@@ -40,6 +41,7 @@ from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.calls import function_named_by, is_stateless
 from mapo.rewrite.lifting.effects import is_library
 from mapo.rewrite.lifting.groups import RANK, GroupLifter, is_group, is_own_block, type_of
+from mapo.rewrite.lifting.libclang import spelled_at
 from mapo.rewrite.lifting.tree import Node
 from mapo.rewrite.refusals import InexpressibleError
 from mapo.rewrite.symbolic.integers import folded_numbers, known_value
@@ -57,6 +59,7 @@ _OPERATORS = {
     "bit_xor": "^",
 }
 _OF_GROUPS = {"greater": "max", "less": "min"}  # elsewhere these compare
+_MOST_LIBRARY_CALLS = 500
 _EVERY_LANE = Constant("0xffffffff", UNSIGNED, 2**32 - 1)
 _PLACES = {"ArgMax": ">", "ArgMin": "<"}
 _WARP_REDUCTION = re.compile(r"__reduce_(add|min|max|and|or|xor)_sync")
@@ -142,7 +145,7 @@ class CollectiveLifter(GroupLifter):
         valid: Expression | None = None,
     ) -> Expression:
         """Only the first `valid` threads count. The functor may be given as its operator."""
-        line, value = self.frame.line(node), self._as_passed(given)
+        line, value = self.frame.line(node), self._own_part(node, given, functor)
         end = width if valid is None else valid
         if valid is not None and _operator_of(functor) == "+":  # then `valid` may depend on the arguments
             end = width
@@ -179,6 +182,23 @@ class CollectiveLifter(GroupLifter):
         )
         return total
 
+    def _own_part(self, node: Node, given: Node, functor: Node | str) -> Expression:
+        """CUB also takes an array of each thread's items."""
+        of = given.bare.cursor.type.get_canonical()
+        if not types.is_array(of):
+            return self._as_passed(given)
+        first, line = self.pointee(given.bare), self.frame.line(node)
+        if _operator_of(functor) != "+" or first.type.kind == "other":
+            raise InexpressibleError("an array of items that are not added up")
+        total, item = Name(self.lifting.new_name("items"), first.type), Name(self.lifting.new_name("k"), INT)
+        adding = Assign(total, self.moved(first, "+", item), "+", line=line)
+        self.frame.changing.add(total.name)
+        self.lifting.hoist(
+            Declare(total.name, total.type, zero(total.type), line=line),
+            Loop(item, integer(0), self.size_in_type(str(of.element_count)), (adding,), line=line),
+        )
+        return total
+
     def _combined(self, node: Node, functor: Node | str, left: Expression, right: Expression) -> Expression:
         combining = _operator_of(functor)
         if combining and not _keeps_type(functor, left, right):
@@ -192,8 +212,29 @@ class CollectiveLifter(GroupLifter):
         calls = [
             each for each in members if each.kind == CursorKind.CXX_METHOD and each.spelling == "operator()"
         ]
-        callee = calls[0] if len(calls) == 1 else function_named_by(functor)
+        callee = (
+            calls[0] if len(calls) == 1 else function_named_by(functor) or _instance_called(node, functor)
+        )
         return self.value_after(*self.inlined_call(node, callee, (left, right)), node)
+
+
+def _instance_called(call: Node, functor: Node) -> Cursor | None:
+    """Of an `operator()` that is a template. Only the library's code names the instance."""
+    owner = functor.cursor.type.get_canonical().get_declaration()
+    pending, seen, found = [call.cursor.referenced], set[int](), dict[int, Cursor]()
+    while pending and len(seen) < _MOST_LIBRARY_CALLS:
+        definition = pending.pop().get_definition()
+        for part in definition.walk_preorder() if definition else ():
+            callee = part.referenced if part.kind == CursorKind.CALL_EXPR else None
+            if callee is None or callee.hash in seen:
+                continue
+            seen.add(callee.hash)
+            if callee.spelling == "operator()" and callee.semantic_parent == owner:
+                found[callee.hash] = callee
+            elif any(owner.spelling in each.type.spelling for each in callee.get_arguments()):
+                pending.append(callee)
+    places = {spelled_at(each.location) for each in found.values()}
+    return next(iter(found.values())) if len(places) == 1 else None
 
 
 def _operator_of(functor: Node | str) -> str | None:

@@ -73,9 +73,15 @@ class _Lifter:
         for program, own_notes in attempts:
             try:
                 is_expanded = program is not written
-                return Lifted(written, self._nest(program, is_expanded=is_expanded), own_notes, is_expanded)
+                nest = self._nest(program, is_expanded=is_expanded)
             except LiftError as failure:
                 failures.append(failure)
+                continue
+            in_order = None
+            if is_expanded and nest.reorders_floats and not nest.is_recovered:
+                with suppress(LiftError):
+                    in_order = self._nest(written, is_expanded=False)
+            return Lifted(written, nest, own_notes, is_expanded, in_order)
         error = failures[0]
         where = error.location if error.location and error.location.line else self._kernel.location
         return Lifted(

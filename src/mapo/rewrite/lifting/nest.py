@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from typing import cast
@@ -22,7 +23,7 @@ from mapo.rewrite.ir import (
     Program,
     Statement,
 )
-from mapo.rewrite.ir.build import TRUE, add, as_wide_as, binary, converted, minimum, widened
+from mapo.rewrite.ir.build import TRUE, add, as_wide_as, binary, builtin, converted, minimum, widened
 from mapo.rewrite.ir.intrinsics import WARP_MASKS
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.program import GRID_END
@@ -30,6 +31,8 @@ from mapo.rewrite.ir.traversal import (
     expressions,
     names_used,
     names_written,
+    replacing,
+    rewrite_block,
     statements,
 )
 from mapo.rewrite.ir.types import LONG
@@ -56,9 +59,9 @@ def parallel_nest(program: Program, geometry: LaunchGeometry, taken: Set[str]) -
     except InexpressibleError as reason:
         raise LiftError(f"of {reason}") from None
     misfits, failures = list[LiftError](), list[LiftError]()
-    for reading, axes in _readings(program, geometry, taken):
+    for reading, axes, keeps_grid in _readings(program, geometry, taken):
         try:
-            body = in_terms_of(axes, reading)
+            body = in_terms_of(axes, reading, keeps_grid=keeps_grid)
         except LiftError as misfit:
             misfits.append(misfit)
             continue
@@ -72,17 +75,38 @@ def parallel_nest(program: Program, geometry: LaunchGeometry, taken: Set[str]) -
 
 def _readings(
     program: Program, geometry: LaunchGeometry, taken: Set[str]
-) -> Iterator[tuple[Program, tuple[Axis, ...]]]:
-    """The ways to number the threads, first with a loop restated as a plain stride over the grid."""
+) -> Iterator[tuple[Program, tuple[Axis, ...], bool]]:
+    """The ways to number the threads, each with whether the work may then depend on `gridDim.x`.
+
+    First a loop is restated as a plain stride over the grid, and last the grid is taken as it is.
+    """
     summed = with_atomic_totals(program)
     if restated := with_strided_chunks(summed[0] if summed else program, geometry, taken) or summed:
         strided, index = restated
         for axes in islice(partitions(strided, geometry), _MOST_TRIES):
             # Only as an axis is the loop checked for independence.
             if any(axis.is_strided and axis.index == index for axis in axes):
-                yield strided, axes
+                yield strided, axes, False
     for axes in islice(partitions(program, geometry), _MOST_TRIES):
-        yield program, axes
+        yield program, axes, False
+    if any(name.startswith("gridDim.") for name in names_used(program.body)):
+        program = _with_given_grid(program, geometry)
+        for axes in islice(partitions(program, geometry), _MOST_TRIES):
+            yield program, axes, any(axis.is_block_of_grid for axis in axes)
+
+
+def _with_given_grid(program: Program, geometry: LaunchGeometry) -> Program:
+    """Along y and z, where the launch has its size in terms of the kernel's own names."""
+    for size, digit in ((builtin("gridDim", each), f"blockIdx.{each}") for each in "yz"):
+        if size.name in names_used(program.body) and geometry.can_spell([digit]):
+            with suppress(LiftError):
+                extent = geometry.extent([digit])
+                program = replace(
+                    program,
+                    body=rewrite_block(program.body, replacing(size, converted(extent, size.type))),
+                    coverage=(*program.coverage, binary("==", converted(size, LONG), extent)),
+                )
+    return program
 
 
 def _require_independent_threads(program: Program, geometry: LaunchGeometry) -> None:
@@ -152,7 +176,8 @@ def _shape_of_launch(axes: tuple[Axis, ...]) -> Iterator[Expression]:
 
 
 def _range(program: Program, axis: Axis, body: Block, geometry: LaunchGeometry) -> _Range:
-    found = bounds(body, axis.index, axis.offset, geometry.values)
+    reads_grid = axis.is_block_of_grid and GRID_END.name in names_used(body)
+    found = [] if reads_grid else bounds(body, axis.index, axis.offset, geometry.values)
     start, implied = as_wide_as(axis.index, axis.offset.expression()), []
     for bound in (bound for bound in found if not bound.is_upper):
         if (gap := _excess(bound.limit, start)) is not None:
@@ -166,7 +191,7 @@ def _range(program: Program, axis: Axis, body: Block, geometry: LaunchGeometry) 
             implied.append(bound.guard)
     line = axis.source.line if axis.source else 0
     try:
-        stop = _stop(axis, guarded, geometry)
+        stop = GRID_END if reads_grid else _stop(axis, guarded, geometry)
     except LiftError as error:
         raise LiftError(error.message, program.location(line)) from None
     loop = Loop(axis.index, start, stop, (), is_parallel=True, launched=_launched(axis, geometry), line=line)
@@ -197,8 +222,7 @@ def _stop(axis: Axis, guarded: Expression | None, geometry: LaunchGeometry) -> E
         needed = Polynomial.of(guarded) - axis.offset
         if all((integer_value(needed.expression(), values) or 0) <= threads for values, threads in sizes):
             return guarded
-    is_a_block_each = axis.digits == ("blockIdx.x",) and guarded is None and not axis.offset
-    if is_a_block_each and not geometry.can_spell(axis.digits):
+    if axis.is_block_of_grid and guarded is None and not geometry.can_spell(axis.digits):
         return GRID_END
     if not geometry.names(axis.digits):
         problem = "the launch stops short of the guard on" if guarded else "no guard bounds"

@@ -15,7 +15,7 @@ from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.printing import format_block
 from mapo.rewrite.ir.program import GRID_END
 from mapo.rewrite.ir.renaming import renamed
-from mapo.rewrite.ir.traversal import names_declared, rewrite, rewrite_block, statements
+from mapo.rewrite.ir.traversal import names_declared, names_used, operands, rewrite, rewrite_block, statements
 from mapo.rewrite.ir.types import INT
 from mapo.rewrite.lifting.geometry import DIGITS, LaunchGeometry
 from mapo.rewrite.lifting.nest import parallel_nest, with_independent_iterations
@@ -104,8 +104,15 @@ def _nest(found: Recovered, geometry: LaunchGeometry, taken: Set[str]) -> Progra
     coverage = [
         binary("==", builtin("blockDim", dimension), size) for dimension, size in geometry.block.items()
     ]
-    coverage += [test for test in on_grid if known_value(folded_numbers(test)) != 1]
+    coverage += [test for test in on_grid if not _always_holds(test)]
     return replace(nest, coverage=(*coverage, *plain.coverage))
+
+
+def _always_holds(test: Expression) -> bool:
+    is_equation = isinstance(test, Binary) and test.operator == "==" and test.left.type.is_integer
+    return known_value(folded_numbers(test)) == 1 or (
+        is_equation and len({*map(Polynomial.of, operands(test))}) == 1
+    )
 
 
 def _with_pinned_values(nest: Program) -> Program:
@@ -148,7 +155,7 @@ def with_named_axes(nest: Program, words: Set[str], locals_before: Set[str]) -> 
         names = (
             [re.sub(r"^(?:n|num)_(?=[a-z])|(?<=[a-z]{2}[^s])s$", "", end.name)]
             if isinstance(end, Name) and end.name.isidentifier()
-            else ["row"] * (end == GRID_END)
+            else ["block" if GRID_END.name in names_used(axis.body) else "row"] * (end == GRID_END)
         )
         if axis.index.name.startswith("thread_"):
             names += [("row", "col")[position]] if len(nest.axes) == 2 else ["i"]

@@ -16,19 +16,21 @@ from mapo.rewrite.ir import (
     Binary,
     Block,
     Call,
+    Constant,
     Declare,
     Element,
     Evaluate,
     Expression,
+    Loop,
     Name,
     Statement,
     Type,
     Unary,
 )
-from mapo.rewrite.ir.build import integer
+from mapo.rewrite.ir.build import integer, literal_value, zero
 from mapo.rewrite.ir.intrinsics import Intrinsic, intrinsic
 from mapo.rewrite.ir.traversal import has_atomic, root
-from mapo.rewrite.ir.types import VOID
+from mapo.rewrite.ir.types import INT, VOID
 from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.collectives import CollectiveLifter, is_group_declaration
 from mapo.rewrite.lifting.effects import is_arithmetic, is_library, is_shared, is_trivial
@@ -36,6 +38,7 @@ from mapo.rewrite.lifting.frame import Pointer, Unknown, unwrapped
 from mapo.rewrite.lifting.groups import is_own_block
 from mapo.rewrite.lifting.libclang import has_initializer
 from mapo.rewrite.lifting.tree import Node
+from mapo.rewrite.reductions.operators import is_identity
 from mapo.rewrite.refusals import InexpressibleError, PinnedVariableError
 
 _FIXED_TYPE = re.compile(r"(std::)?(size|ptrdiff|u?int\d+)_t|((unsigned|signed|long|short|int) ?)+")
@@ -80,8 +83,11 @@ class SimpleStatementLifter(CollectiveLifter):
             self._fold(node, initializer)
             return
         is_hiding = variable.spelling in self.lifting.visible and variable in self.lifting.pinned
-        if is_hiding or not types.is_plain_data(of) or (types.is_array(of) and initializer):
+        if is_hiding or not types.is_plain_data(of):
             raise InexpressibleError(f"the declaration of `{variable.spelling}`")
+        if types.is_array(of) and initializer:
+            self._declare_filled(node, words, initializer)
+            return
         value = self.value(initializer) if initializer else None
         element = types.innermost(of)
         is_deduced = value is not None and "auto" in (words or ()) and value.type == types.ir_type(element)
@@ -100,6 +106,35 @@ class SimpleStatementLifter(CollectiveLifter):
         elif "constexpr" in (words or ()):
             qualifier = "constexpr"
         self.lifting.hoist(Declare(name, declared, value, shape, qualifier, line=line))
+
+    def _declare_filled(self, node: Node, words: list[str] | None, initializer: Node) -> None:
+        """`float a[4] = {0};` as a declaration and a loop; `{x, y}` as assignments."""
+        variable, line = node.cursor, self.frame.line(node)
+        of = self.frame.written_type(types.innermost(variable.type), words)
+        given = _listed(initializer)
+        is_plain = _rank(variable.type) == len(node.operands) - 1 and of.kind != "other"
+        if not self.lifting.expands or not is_plain or given is None or types.is_constant(variable.type):
+            raise InexpressibleError(f"the declaration of `{variable.spelling}`")
+        with self.lifting.hoisting(None):
+            shape = tuple(self.value(extent) for extent in reversed(node.operands[:-1]))
+            values = [self.value(each) for each in given]
+        values = (
+            [] if all(is_identity("+", each) and isinstance(each, Constant) for each in values) else values
+        )
+        if values and len(shape) > 1:
+            raise InexpressibleError(f"the declaration of `{variable.spelling}`")
+        name = self.frame.name_for(variable)
+        self.frame.bindings[variable] = Element(name, (), of)
+        indices = tuple(Name(self.lifting.new_name("k"), INT) for _ in shape)
+        fill: Block = (Assign(Element(name, indices, of), zero(of), line=line),)
+        for index, length in reversed(list(zip(indices, shape, strict=True))):
+            fill = (Loop(index, integer(0), length, fill, unroll=0, line=line),)
+        self.lifting.visible -= {each.name for each in indices}
+        self.lifting.hoist(
+            Declare(name, of, None, shape, line=line),
+            *fill * (literal_value(shape[0]) != len(values)),
+            *(Assign(Element(name, (integer(at),), of), each, line=line) for at, each in enumerate(values)),
+        )
 
     @staticmethod
     def _deduced(value: Expression) -> Type:
@@ -241,6 +276,16 @@ def _operand_types(value: Expression) -> list[Type]:
 
 def _may_change(of: Type) -> bool:
     return of.spelling != of.canonical and not _FIXED_TYPE.fullmatch(of.spelling)
+
+
+def _listed(initializer: Node) -> list[Node] | None:
+    """The values in a list, with those of the lists in it."""
+    if initializer.kind != CursorKind.INIT_LIST_EXPR:
+        return None
+    inner = (
+        _listed(each) if each.kind == CursorKind.INIT_LIST_EXPR else [each] for each in initializer.children
+    )
+    return [value for each in inner for value in each or ()]
 
 
 def _rank(of: cindex.Type) -> int:

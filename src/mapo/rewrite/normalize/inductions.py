@@ -39,6 +39,7 @@ from mapo.rewrite.ir.traversal import (
     visible_after,
     with_blocks,
 )
+from mapo.rewrite.normalize.locals import first_use, value_after
 
 
 def without_inductions(block: Block, dying: frozenset[str] = frozenset()) -> Block:
@@ -58,6 +59,32 @@ def without_inductions(block: Block, dying: frozenset[str] = frozenset()) -> Blo
             result.append(with_blocks(statement, without_inductions))
         else:
             result.append(with_blocks(statement, lambda inner: without_inductions(inner, ending)))  # noqa: B023
+    return tuple(result)
+
+
+def iteration_number(loop: Loop) -> Expression:
+    return binary("/", subtract(loop.index, loop.start), loop.step)
+
+
+def without_counters(block: Block) -> Block:
+    """`for (i = t, j = 0; i < n; i += 256, ++j)` with `j` as the number of the iteration."""
+    result = [with_blocks(each, without_counters) for each in block]
+    for at, loop in enumerate(block):
+        if not isinstance(loop, Loop) or not loop.body or not isinstance(last := loop.body[-1], Assign):
+            continue
+        counter, operator, amount = _change(last) or (None, "", last.value)
+        start = counter and value_after(block[:at], counter)
+        if not counter or not start or (literal_value(start), operator, literal_value(amount)) != (0, "+", 1):
+            continue
+        own = result[at]
+        assert isinstance(own, Loop)
+        is_own = counter.name in visible_after(block[:at]) and counter.name not in names_written(
+            own.body[:-1]
+        )
+        is_hidden = any(_hinders(each, counter.name) for each in statements(own.body))
+        if is_own and not is_hidden and first_use(block[at + 1 :], counter.name) != "read":
+            number = converted(iteration_number(own), counter.type)
+            result[at] = replace(own, body=rewrite_block(own.body[:-1], substituting({counter.name: number})))
     return tuple(result)
 
 

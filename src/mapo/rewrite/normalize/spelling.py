@@ -10,6 +10,7 @@ from mapo.rewrite.ir.accesses import scoped_statements
 from mapo.rewrite.ir.statements import DIMENSIONS
 from mapo.rewrite.ir.traversal import names_in, names_written, rewrite_statements
 from mapo.rewrite.normalize.loops import with_counted_loops, with_counts, with_walks_from_zero
+from mapo.rewrite.normalize.rerolling import reorders_floats, rerolled
 from mapo.rewrite.normalize.structs import with_plain_accumulators
 from mapo.rewrite.normalize.temporaries import without_temporaries
 
@@ -20,7 +21,9 @@ def normalized(program: Program, taken: Set[str]) -> Program:
     body = with_counted_loops(program.body, taken)
     body = body if body == program.body else with_walks_from_zero(body, taken)
     body = with_counts(without_temporaries(with_plain_accumulators(body, taken)), taken)
-    return replace(program, body=body)
+    plain = rerolled(body)
+    program = program.with_reordered_sums() if reorders_floats(body, plain) else program
+    return replace(program, body=plain)
 
 
 def without_assertions(program: Program) -> Program:

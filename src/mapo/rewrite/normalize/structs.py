@@ -48,7 +48,7 @@ from mapo.rewrite.ir.traversal import (
     with_blocks,
 )
 
-_LONGEST_ARRAY = 8
+LONGEST_ARRAY = 8
 
 
 def with_plain_accumulators(block: Block, taken: Set[str]) -> Block:
@@ -100,7 +100,7 @@ def _parts(declared: Declare) -> tuple[tuple[str, Type], ...]:
     if not declared.shape:
         return declared.type.fields
     length = literal_value(declared.shape[0]) or 0
-    is_short = len(declared.shape) == 1 and length <= _LONGEST_ARRAY and not declared.qualifier
+    is_short = len(declared.shape) == 1 and length <= LONGEST_ARRAY and not declared.qualifier
     return tuple((str(at), declared.type) for at in range(length)) if is_short and not declared.value else ()
 
 

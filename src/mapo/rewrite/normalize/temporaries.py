@@ -13,6 +13,7 @@ from mapo.rewrite.ir import (
     Assign,
     Atomic,
     Block,
+    Cast,
     Comment,
     Declare,
     Element,
@@ -23,8 +24,10 @@ from mapo.rewrite.ir import (
     Shuffle,
     Statement,
 )
-from mapo.rewrite.ir.build import constant_value, converted
+from mapo.rewrite.ir.build import constant_value, converted, substituted
+from mapo.rewrite.ir.ranges import least_of
 from mapo.rewrite.ir.traversal import (
+    has_atomic,
     names_in,
     names_used,
     names_written,
@@ -95,6 +98,23 @@ def with_choices_as_values(block: Block, is_wanted: Callable[[Expression], bool]
             result.append(replace(previous, value=choice(earlier)))
         else:
             result.append(statement)
+    return tuple(result)
+
+
+def with_clamps_as_values(block: Block) -> Block:
+    """`int end = a; if (end > n) end = n;` as one declaration."""
+    result: list[Statement] = []
+    for statement in block:
+        match result[-1:], statement:
+            case (
+                [Declare(name, of, first) as declared],
+                If(test, (Assign(Name() as target, bound, ""),), ()),
+            ) if first and target.name == name and first.type.is_integer and of.is_integer:
+                value = substituted(Select(test, bound, target, of), {name: Cast(first, of)})
+                if len(least_of(value)) == 2 and not has_atomic(value):
+                    result[-1] = replace(declared, value=value)
+                    continue
+        result.append(with_blocks(statement, with_clamps_as_values))
     return tuple(result)
 
 

@@ -1,5 +1,6 @@
 """The transformations. Each is a `Step` that checks that it may change a `Program`, and returns a new one."""
 
+from mapo.rewrite.steps.accumulate import Accumulate
 from mapo.rewrite.steps.cudaize import Cudaize
 from mapo.rewrite.steps.edges import PeelEdges
 from mapo.rewrite.steps.fold import Fold
@@ -23,6 +24,7 @@ from mapo.rewrite.steps.vectorize import Vectorize
 
 __all__ = [
     "COMMANDS",
+    "Accumulate",
     "Coarsen",
     "CopyToRegisters",
     "CopyToShared",

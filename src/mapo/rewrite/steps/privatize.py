@@ -90,7 +90,7 @@ def atomic_updates(program: Program, array: str) -> list[ArrayAccess]:
         if not isinstance(atomic, Atomic) or atomic.target is not access.place or access.scope.is_per_thread:
             raise refusal(program, f"line {statement.line} needs the value of {array}", statement)
         is_plain = atomic.type.kind != "other" and atomic.type.size >= 4 and not access.fields
-        is_alike = atomic.function == _atomic(found[0]).function and access.array == array
+        is_alike = atomic.function == atomic_of(found[0]).function and access.array == array
         has_effects = any(isinstance(part, Atomic) for part in list(subexpressions(atomic))[1:])
         if not intrinsic(atomic.function).combines or not is_plain or not is_alike or has_effects:
             raise refusal(
@@ -106,12 +106,12 @@ def has_fixed_targets(program: Program, updates: list[ArrayAccess]) -> bool:
     return is_fixed and len({update.subscripts for update in updates}) <= _MOST_FIXED_TARGETS
 
 
-def _atomic(update: ArrayAccess) -> Atomic:
+def atomic_of(update: ArrayAccess) -> Atomic:
     assert isinstance(update.statement, Evaluate) and isinstance(update.statement.value, Atomic)
     return update.statement.value
 
 
-def _reduction(atomic: Atomic, variable: Name) -> Reduction:
+def reduction_for(atomic: Atomic, variable: Name) -> Reduction:
     combining = intrinsic(atomic.function).combines
     assert combining is not None
     return Reduction(combining, (variable,))
@@ -141,14 +141,14 @@ def _in_registers(program: Program, updates: list[ArrayAccess]) -> Program:
 
 
 def _in_one_register(program: Program, updates: list[ArrayAccess]) -> Program:
-    first, atomic = updates[0], _atomic(updates[0])
+    first, atomic = updates[0], atomic_of(updates[0])
     program, variable = fresh_variable(program, f"{base_name(first.array)}_part", first.place.type)
-    part = _reduction(atomic, variable)
+    part = reduction_for(atomic, variable)
     neutral = identity(part.operator, variable.type)
     body = _redirected(
         program,
         updates,
-        lambda update: part.merging(converted(_atomic(update).arguments[0], variable.type)),
+        lambda update: part.merging(converted(atomic_of(update).arguments[0], variable.type)),
     )
     program, threads = block_threads(program)
     thread = thread_number(program)
@@ -160,7 +160,7 @@ def _in_one_register(program: Program, updates: list[ArrayAccess]) -> Program:
 
 
 def _in_shared(program: Program, updates: list[ArrayAccess], size: int, copies: int) -> Program:
-    first, atomic = updates[0], _atomic(updates[0])
+    first, atomic = updates[0], atomic_of(updates[0])
     if min(size, copies) < 1 or len(first.subscripts) != 1:
         raise refusal(program, "it needs positive numbers, and an array of one dimension", first.statement)
     of, base, thread = first.place.type, base_name(first.array), thread_number(program)
@@ -175,7 +175,7 @@ def _in_shared(program: Program, updates: list[ArrayAccess], size: int, copies: 
 
     def redirect(update: ArrayAccess) -> Block:
         (index,) = update.element.subscripts
-        local = Evaluate(replace(_atomic(update), target=entry(index, thread)))
+        local = Evaluate(replace(atomic_of(update), target=entry(index, thread)))
         if index.type.kind == "unsigned" and 256**index.type.size <= size:
             return (local,)
         is_copied = binary("<", converted(index, SIZE if index.type.size > 4 else UNSIGNED), length)
@@ -185,7 +185,7 @@ def _in_shared(program: Program, updates: list[ArrayAccess], size: int, copies: 
     program, threads = block_threads(program)
     program, total = fresh_variable(program, f"{base}_part", of)
     slot, copy = helper_variable(program, "slot"), helper_variable(program, "part")
-    part = _reduction(atomic, total)
+    part = reduction_for(atomic, total)
     neutral, entries = identity(part.operator, of), multiply(length, count)
     clear = Loop(slot, thread, entries, (Assign(Element(table, (slot,), of), neutral),), threads)
     gather: Block = (Declare(total.name, of, entry(slot, slot)),)

@@ -41,6 +41,7 @@ from mapo.rewrite.ir.traversal import (
     names_written,
     operands,
     rewrite_block,
+    rewrite_statements,
     statements,
     with_blocks,
 )
@@ -229,14 +230,15 @@ class _Sharing:
         for position, statement in enumerate(block):
             result += gather
             gather = ()
-            if isinstance(statement, Loop) and id(statement) in self.reductions:
-                combine, gather = self.combining(self.reductions[id(statement)])
+            if isinstance(statement, Loop) and (parts := self.parts_of(statement)) is not None:
+                combine, gather = self.combining(parts)
                 gather += (self.barrier(),) if gather and is_repeated else ()
-                finite, restored = self.around_infinity(statement)
+                finite, restored = self.around_infinity(statement, parts)
+                is_shared = id(statement) in self.reductions
                 result += [
-                    *self.starting(statement, block[:position]),
+                    *self.starting(parts, block[:position]),
                     *finite,
-                    self.shared(statement),
+                    self.shared(statement) if is_shared else self.around_shared(statement, is_repeated),
                     *combine,
                 ]
                 gather += restored
@@ -248,6 +250,28 @@ class _Sharing:
         if ending and code(ending):
             result.append(If(self.is_first, (*gather, *ending)))
         return tuple(result)
+
+    def parts_of(self, loop: Loop) -> list[Reduction] | None:
+        """What to combine after a loop that is shared, or that only carries the parts of such loops."""
+        if id(loop) in self.reductions:
+            return self.reductions[id(loop)]
+        inner = [each for each in statements(loop.body) if id(each) in self.reductions]
+        parts = list(dict.fromkeys(part for each in inner for part in self.reductions[id(each)]))
+        names = [name for part in parts for name in part.names]
+        rest = rewrite_statements(loop.body, lambda each: () if id(each) in self.reductions else None)
+        for each in inner:  # one of them may read what another adds up
+            others = set(names).difference(*(part.names for part in self.reductions[id(each)]))
+            rest += (each,) * bool(others & names_used((each,)))
+        is_passed_on = not set(names) & (names_used((replace(loop, body=rest),)) | names_declared(rest))
+        is_plain = len(set(names)) == len(names) == len(parts) and not can_jump(loop.body)
+        return parts if parts and is_passed_on and is_plain else None
+
+    def around_shared(self, loop: Loop, is_repeated: bool) -> Statement:
+        """Each thread keeps its parts from one iteration to the next."""
+        for each in statements(loop.body):
+            if id(each) in self.reductions:
+                self.reductions[id(each)] = []
+        return self.unshared(loop, is_repeated)
 
     def shared(self, loop: Loop) -> Loop:
         if any(self.holds_loop(statement) for statement in loop.body):
@@ -281,11 +305,11 @@ class _Sharing:
         changed = names_written((statement,)) - names_declared((statement,))
         return changed <= self.arrays and not can_jump((statement,))
 
-    def starting(self, loop: Loop, before: Block) -> Block:
+    def starting(self, parts: list[Reduction], before: Block) -> Block:
         """Only one thread may carry in what was accumulated before the loop."""
         resets = [
             Assign(variable, start)
-            for part in self.reductions[id(loop)]
+            for part in parts
             for variable, start in part.restarts
             if not (
                 (value := value_after(before, variable)) and is_identity("+", value) and part.operator != "*"
@@ -293,10 +317,10 @@ class _Sharing:
         ]
         return (If(binary("!=", self.lane, 0), tuple(resets)),) if resets else ()
 
-    def around_infinity(self, loop: Loop) -> tuple[Block, Block]:
+    def around_infinity(self, loop: Loop, parts: list[Reduction]) -> tuple[Block, Block]:
         """A thread whose share of a masked row starts with -inf must not take `exp(-inf - -inf)`."""
         before, after = list[Statement](), list[Statement]()
-        for part in (each for each in self.reductions[id(loop)] if each.operator in EXPONENTIALS):
+        for part in (each for each in parts if each.operator in EXPONENTIALS):
             top, total, *_ = part.variables
             if (start := _first_maximum(self.original, loop, part)) and constant_value(start) == -math.inf:
                 before.append(Assign(top, lowest_finite(top.type)))

@@ -5,17 +5,28 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Annotated
 
-from mapo.rewrite.ir import Block, Declare, Loop, Program, Statement
-from mapo.rewrite.ir.accesses import scope_of
-from mapo.rewrite.ir.build import add, integer
+from mapo.rewrite.ir import Binary, Block, Call, Declare, Expression, Loop, Program, Statement
+from mapo.rewrite.ir.accesses import Scope, scope_of
+from mapo.rewrite.ir.build import add, binary, integer, literal_value
+from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.spreading import spreading
-from mapo.rewrite.ir.traversal import loops, names_used, names_written, visible_after
+from mapo.rewrite.ir.traversal import (
+    expressions,
+    loops,
+    names_in,
+    names_used,
+    names_written,
+    rewrite_block,
+    visible_after,
+)
+from mapo.rewrite.ir.types import BOOL, common_type
+from mapo.rewrite.normalize.locals import without_leftovers
 from mapo.rewrite.steps.legality import find_loops, refusal
 from mapo.rewrite.steps.naming import fresh_variable, origin_name
 from mapo.rewrite.steps.nest import copies_in, items, replaced, synchronization
 from mapo.rewrite.steps.step import LoopLabel, Step, usual
 from mapo.rewrite.steps.tile import check_countable, in_groups
-from mapo.rewrite.steps.vectors import VECTOR_WIDTHS, lane_loop, stepping_by, widen
+from mapo.rewrite.steps.vectors import ALIGNMENT, VECTOR_WIDTHS, lane_loop, stepping_by, widen
 
 
 @dataclass(frozen=True)
@@ -65,14 +76,43 @@ def _vectorize_loop(program: Program, loop: Loop, width: int) -> Program:
     named, first = fresh_variable(program, origin_name(index.name), index.type)
     position = Declare(index.name, index.type, add(first, lane), qualifier="const")
     copies = copies_in(loop)
-    lanes = lane_loop(named, width, (position, *(copies or loop).body))
     stepping = {**stepping_by(program, width), first: scope.resolve(loop.start)}
-    widened = widen(named, lanes, scope, stepping)
+    inside, before, tests = (copies or loop).body, list[Statement](), list[Expression]()
+    for length in _row_lengths(program, loop, scope, width):
+        named, row = fresh_variable(named, f"{index.name}_row", common_type(index.type, length.type))
+        named, column = fresh_variable(named, f"{index.name}_column", row.type)
+        places = {binary("/", index, length): row, binary("%", index, length): add(column, lane)}
+        inside, stepping = rewrite_block(inside, places.get), {**stepping, column: integer(0)}
+        before += [
+            Declare(each.name, each.type, binary(operator, first, length), qualifier="const")
+            for each, operator in ((row, "/"), (column, "%"))
+        ]
+        is_whole = Call(ALIGNMENT, (binary("==", binary("%", length, width), 0),), BOOL)
+        tests += [is_whole] * (literal_value(length) is None)
+    inside = without_leftovers((position, *inside), {index.name})
+    widened = widen(named, lane_loop(named, width, inside), scope, stepping)
     if widened is None:
         return program
     body = _for_each_copy(copies, widened.body) if copies else widened.body
+    body = without_leftovers((*before, *body), visible_after(tuple(before)))
     groups = replace(loop, index=first, step=integer(width), body=body)
-    return in_groups(named, loop, groups, widened.conditions)
+    return in_groups(named, loop, groups, (*tests, *widened.conditions))
+
+
+def _row_lengths(program: Program, loop: Loop, scope: Scope, width: int) -> list[Expression]:
+    """Those by which `/` and `%` take the index apart. In rows of whole vectors, no vector spans two."""
+    found = [
+        part.right
+        for part in expressions(loop.body)
+        if isinstance(part, Binary) and part.operator in ("/", "%") and part.left == loop.index
+    ]
+    return [
+        length
+        for length in dict.fromkeys(found if literal_value(scope.resolve(loop.start)) == 0 else ())
+        if length.type.is_integer
+        and names_in(length) <= {each.name for each in program.scalars}
+        and (Polynomial.of(length).value() or 0) % width == 0
+    ]
 
 
 def _for_each_copy(copies: Loop, widened: Block) -> Block:

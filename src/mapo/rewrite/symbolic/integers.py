@@ -85,6 +85,8 @@ def folded_numbers(expression: Expression) -> Expression:
     node = with_operands(expression, folded_numbers)
     if isinstance(node, Macro):
         return node if node is expression else node.expansion
+    if isinstance(node, Cast):
+        node = without_idle_cast(node)
     if isinstance(node, Binary) and node.operator in OPPOSITES and node.left.type.is_integer:
         node = replace(node, right=_whole_quotient(node.right) or node.right)
     values = [known_value(each) for each in operands(node)]
@@ -94,6 +96,14 @@ def folded_numbers(expression: Expression) -> Expression:
     if isinstance(node, Select) and values[0] is not None:
         return converted(node.then if values[0] else node.otherwise, node.type)
     return _without_idle_operand(node, *values) if isinstance(node, Binary) and known else node
+
+
+def without_idle_cast(expression: Expression) -> Expression:
+    """`(int)(unsigned)i`, for an int."""
+    match expression:
+        case Cast(Cast(operand, between), outer) if operand.type == outer and between.size == outer.size:
+            return operand if outer.is_integer and between.is_integer else expression
+    return expression
 
 
 def _whole_quotient(value: Expression) -> Expression | None:

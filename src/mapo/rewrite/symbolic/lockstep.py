@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence, Set
+from dataclasses import dataclass
 from itertools import compress
 
 from mapo.gpus import WARP_SIZE
@@ -42,7 +43,7 @@ from mapo.rewrite.ir.types import BOOL
 from mapo.rewrite.symbolic.integers import computed, is_whole, known_value
 from mapo.rewrite.symbolic.terms import UNDEFINED, Term, Terms, Value
 
-_MOST_WORK = 3_000_000  # operations of all threads together
+_COST_OF_RESULT = 10  # times that of looking one up
 
 Cell = tuple[str, tuple[int, ...]]  # an element of a shared array
 Active = Sequence[int]  # threads, by their number in the block
@@ -52,15 +53,27 @@ class NotFollowedError(Exception):
     """Code does something that cannot be followed without its data. The message is a clause."""
 
 
+@dataclass
+class Allowance:
+    """The operations, of all threads together, that may still be followed."""
+
+    left: int = 6_000_000
+
+    def spend(self, operations: int) -> None:
+        self.left -= operations
+        if self.left < 0:
+            raise NotFollowedError("it takes too many steps")
+
+
 class Lockstep(ABC):
-    def __init__(self, threads: int, shared: Set[str]) -> None:
+    def __init__(self, threads: int, shared: Set[str], allowance: Allowance | None = None) -> None:
         self.terms = Terms()
         self.threads = threads
         self.shared = shared
         self.variables: dict[str, list[Value]] = {}  # the lists are never changed
         self.cells: dict[Cell, Value] = {}
         self._writers: dict[Cell, int] = {}
-        self._work = 0
+        self._allowance = allowance or Allowance()
 
     @abstractmethod
     def given(self, variable: Name) -> list[Value]:
@@ -76,9 +89,7 @@ class Lockstep(ABC):
         return self.variables[variable.name]
 
     def evaluate(self, node: Expression, active: Active) -> list[Value]:
-        self._work += len(active) + 10
-        if self._work > _MOST_WORK:
-            raise NotFollowedError("it takes too many steps")
+        self._allowance.spend(len(active) + 10)
         match node:
             case Constant():
                 return [int(node.value) if known_value(node) is not None else self.terms.of(node)] * len(
@@ -98,6 +109,7 @@ class Lockstep(ABC):
         rows = list(zip(*(self.evaluate(each, active) for each in operands(node)), strict=True))
         rows = rows or [()] * len(active)
         results = {row: self._applied(node, row) for row in set(rows)}
+        self._allowance.spend(_COST_OF_RESULT * len(results))
         return [results[row] for row in rows]
 
     def numbers(self, node: Expression, active: Active) -> list[int]:

@@ -12,16 +12,18 @@ from mapo.gpus import Gpu
 from mapo.launch import Launch
 from mapo.rewrite.applying import PartialRewrite
 from mapo.rewrite.ir import Loop, Program
+from mapo.rewrite.ir.accesses import accesses
 from mapo.rewrite.ir.program import GRID_END
 from mapo.rewrite.lifting import lift
 from mapo.rewrite.lifting.axes import MOST_AXES
 from mapo.rewrite.recipe import Recipe
 from mapo.rewrite.results import Constraints, Strategies
 from mapo.rewrite.safeguards import original_of, untestable_overlaps
-from mapo.rewrite.steps import CopyToRegisters
+from mapo.rewrite.steps import Accumulate, CopyToRegisters
 from mapo.rewrite.steps.cudaize import made_parallel
-from mapo.rewrite.steps.legality import IllegalStepError
+from mapo.rewrite.steps.legality import IllegalStepError, loop_label
 from mapo.rewrite.steps.nest import code, point_body
+from mapo.rewrite.steps.privatize import has_fixed_targets
 from mapo.search.strategy import in_place, mapping, sharing, staging
 from mapo.search.strategy.patterns import Patterns
 from mapo.search.strategy.plans import Idea, Plan, complete, follow, maybe
@@ -56,9 +58,10 @@ def derived_in_turn(
         nest = with_registers(PartialRewrite.of(kernel, constraints, as_nest=True))
         sizes = {name: int(value) for name, value in launch.scalars.items() if value.dtype.kind in "iu"}
         sizes[GRID_END.name] = launch.grid.x
-        for program in _with_inner_axis(nest.program):
-            patterns = Patterns(program, gpu, sizes)
-            ideas += [(nest, idea) for idea in _nest_ideas(patterns, launch, constraints)]
+        for start in (*_with_accumulated_axis(nest), nest):
+            for program in _with_inner_axis(start.program):
+                patterns = Patterns(program, gpu, sizes)
+                ideas += [(start, idea) for idea in _nest_ideas(patterns, launch, constraints)]
     queues = [_ranked(start, idea, savings or {}) for start, idea in ideas if idea]
     plans = ((start, plan) for _, start, plan in merge(*queues, key=lambda entry: entry[0]))
     return islice(_distinct_recipes(islice(plans, _MOST_PLANS)), MOST_RECIPES)
@@ -76,6 +79,15 @@ def with_registers(start: PartialRewrite) -> PartialRewrite:
     """An element that a loop keeps using is always better off in a register."""
     plan = [maybe(CopyToRegisters(array.name)) for array in start.program.arrays]
     return start if untestable_overlaps(original_of(start.kernel)) else follow(start, plan)
+
+
+def _with_accumulated_axis(nest: PartialRewrite) -> Iterator[PartialRewrite]:
+    """Where each row, or each column, has a total that its iterations update with atomics."""
+    program = nest.program
+    updates = [each for each in accesses(program.body) if each.operation == "atomic"]
+    for axis in program.axes if updates and not has_fixed_targets(program, updates) else ():
+        with suppress(IllegalStepError):
+            yield nest.then(Accumulate(loop_label(program, axis)))
 
 
 def _with_inner_axis(program: Program) -> list[Program]:

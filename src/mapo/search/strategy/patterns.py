@@ -8,8 +8,9 @@ from functools import cached_property
 from math import prod
 
 from mapo.gpus import WARP_SIZE, Gpu
-from mapo.rewrite.ir import Call, Expression, Loop, Program
+from mapo.rewrite.ir import Binary, Call, Expression, Loop, Program
 from mapo.rewrite.ir.accesses import ArrayAccess, Scope, accesses, scoped_statements
+from mapo.rewrite.ir.build import integer
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.traversal import names_declared, names_in, names_written, rewrite
 from mapo.rewrite.ir.values import integer_value
@@ -113,6 +114,10 @@ class Patterns:
         moving = {each.index.name for each in access.scope.loops}
 
         def unclamped(part: Expression) -> Expression | None:
+            if isinstance(part, Binary) and part.operator in ("/", "%") and part.left == loop.index:
+                # Within a long row, the quotient stays and the remainder moves with the index.
+                is_long = not loop.is_parallel and (integer_value(part.right, self.sizes) or 0) >= WARP_SIZE
+                return None if not is_long else loop.index if part.operator == "%" else integer(0)
             if not isinstance(part, Call) or part.function not in ("min", "max"):
                 return None
             sides = [each for each in part.arguments if names_in(each) & moving]

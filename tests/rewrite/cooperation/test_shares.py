@@ -1,0 +1,136 @@
+"""The ways in which threads share out a range. The oracle is the author's own kernel, on the emulator."""
+
+from itertools import islice
+
+import pytest
+from support.rewriting import assert_equivalent, kernel_of, rewritten_kernel
+
+from mapo.rewrite import Constraints
+from mapo.rewrite.ir.checking import check
+from mapo.rewrite.lifting import lift
+from mapo.search.strategy.deriving import derived_in_turn
+
+TREE = """s[t] = v; __syncthreads();
+for (int h = 32; h > 0; h /= 2) { if (t < h) s[t] += s[t + h]; __syncthreads(); }"""
+STORED = f"{TREE} if (t == 0) y[row] = s[0];"
+LADDER = "for (int d = 16; d; d /= 2) v += __shfl_xor_sync(0xffffffff, v, d);"
+ROWS, PIECES = "--grid rows --block 64", "--grid 5 --block 64"
+
+KERNELS = {
+    "a chunk for each lane": f"""int each = (n + 63) / 64;
+        for (int c = t * each; c < min(t * each + each, n); ++c) v += in[c];
+        {STORED}""",
+    "four items for each lane": f"""for (int k = 0; k < 4; ++k) if (t * 4 + k < n) v += in[t * 4 + k];
+        {STORED}""",
+    "turns of the whole block": f"""for (int base = 0; base < n; base += 64)
+            if (base + t < n) v += in[base + t];
+        {STORED}""",
+    "a tree in each turn": f"""float total = 0;
+        for (int base = 0; base < n; base += 64) {{
+            v = base + t < n ? in[base + t] : 0.0f;
+            {TREE} total += s[0]; __syncthreads();
+        }}
+        if (t == 0) y[row] = total;""",
+    "unrolled by hand": f"""float u = 0; int c = t;
+        for (; c + 64 < n; c += 128) {{ v += in[c]; u += in[c + 64]; }}
+        for (; c < n; c += 64) v += in[c];
+        v = v + u; {STORED}""",
+    "sums in the lane's own cell": """s[t] = 0;
+        for (int c = t; c < n; c += 64) s[t] += in[c];
+        __syncthreads();
+        for (int h = 32; h > 0; h /= 2) { if (t < h) s[t] += s[t + h]; __syncthreads(); }
+        if (t == 0) y[row] = s[0];""",
+    "a shared atomic for each element": """if (t == 0) s[0] = 0; __syncthreads();
+        for (int c = t; c < n; c += 64) atomicAdd(&s[0], in[c]);
+        __syncthreads();
+        if (t == 0) y[row] = s[0];""",
+    "two sums in an array": """float sum[2] = {0, 0};
+        for (int c = t; c < n; c += 64) { sum[0] += in[c]; sum[1] += in[c] * in[c]; }
+        for (int k = 0; k < 2; ++k) s[k * 64 + t] = sum[k];
+        __syncthreads();
+        for (int h = 32; h > 0; h /= 2) {
+            if (t < h) for (int k = 0; k < 2; ++k) s[k * 64 + t] += s[k * 64 + t + h];
+            __syncthreads();
+        }
+        if (t < 2) y[2 * row + t] = s[t * 64];""",
+    "a row in registers": f"""float kept[8];
+        for (int k = 0; k < 8; ++k) {{ int c = k * 64 + t; kept[k] = c < n ? in[c] : 0.0f; v += kept[k]; }}
+        {TREE}
+        for (int k = 0; k < 8; ++k) {{
+            int c = k * 64 + t; if (c < n) y[row * n + c] = kept[k] - s[0] / n; }}""",
+    "CUB's items": """typedef cub::BlockReduce<float, 64> Reduce;
+        __shared__ typename Reduce::TempStorage storage;
+        float items[4];
+        for (int k = 0; k < 4; ++k) items[k] = t * 4 + k < n ? in[t * 4 + k] : 0.0f;
+        v = Reduce(storage).Sum(items);
+        if (t == 0) y[row] = v;""",
+    "planes of a channel": f"""for (int b = 0; b < 3; ++b)
+            for (int c = t; c < n; c += 64) v += x[(b * rows + row) * n + c];
+        {STORED}""",
+    "planes in one index": f"""for (int i = t; i < 3 * n; i += 64)
+            v += x[(i / n * rows + row) * n + i % n];
+        {STORED}""",
+    "a block of rows": (
+        "--grid rows --block 16,4",
+        f"""for (int b = threadIdx.y; b < 6; b += 4)
+            for (int c = threadIdx.x; c < n; c += 16) v += x[(b * rows + row) * n + c];
+        t = threadIdx.y * 16 + threadIdx.x; {STORED}""",
+    ),
+    "a partial sum for each block": (
+        PIECES,
+        f"for (int i = row * 64 + t; i < n; i += gridDim.x * 64) v += x[i]; {STORED}",
+    ),
+    "two elements in each turn of the grid": (
+        PIECES,
+        f"""for (unsigned i = row * 128 + t; i < n; i += gridDim.x * 128) {{
+            v += x[i]; if (i + 64 < n) v += x[i + 64]; }}
+        {STORED}""",
+    ),
+    "the first addition during the load": (
+        "--grid ceil(n/128) --block 64",
+        f"""int i = row * 128 + t; v = i < n ? x[i] : 0.0f; if (i + 64 < n) v += x[i + 64];
+        {STORED}""",
+    ),
+    "pieces of a row, with atomics": (
+        "--grid ceil(n/64),rows --block 64",
+        f"""int c = blockIdx.x * 64 + t; v = c < n ? x[blockIdx.y * n + c] : 0.0f;
+        {LADDER} if (t % 32 == 0) atomicAdd(&y[blockIdx.y], v);""",
+    ),
+    "threads that only load the halo": (
+        "--grid ceil(n/62) --block 64",
+        """int i = row * 62 + t - 1;
+        s[t] = i >= 0 && i < n ? x[i] : 0.0f; __syncthreads();
+        if (t >= 1 && t < 63 && i < n) y[i] = s[t - 1] + 2 * s[t] - s[t + 1];""",
+    ),
+}
+
+
+def kernel_named(name):
+    launch, body = KERNELS[name] if isinstance(KERNELS[name], tuple) else (ROWS, KERNELS[name])
+    return written(launch, body)
+
+
+def written(launch, body):
+    return kernel_of(f"""{"#include <cub/block/block_reduce.cuh>" * ("cub::" in body)}
+// mapo: {launch} --arg rows=7 --arg n=1000
+__global__ void shared_out(const float* x, float* y, int rows, int n) {{
+    __shared__ float s[128];
+    int t = threadIdx.x, row = blockIdx.x;
+    const float* in = x + row * n;
+    float v = 0;
+    {body}
+}}
+""")
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_the_range_is_shared_out_again(name):
+    original = kernel_named(name)
+    lifted = lift(original)
+    assert lifted.nest, lifted.notes
+    check(lifted.nest)
+    recipes = derived_in_turn(original, original.options.target, Constraints())
+    (recipe,) = islice((each for each in recipes if "cudaize" in str(each).lower()), 1)
+    candidate = rewritten_kernel(original, recipe)
+    for n in (1000, 256, 131, 3):
+        assert_equivalent(original, candidate, {"n": n})
