@@ -283,6 +283,9 @@ class _Printer:
         if short := self.one_line(head, loop.body):
             yield short
             return
+        if len(f"{self.margin}{head} {{".expandtabs(4)) > WIDTH:
+            yield self.margin + head.removesuffix(f" {test}; {step})")
+            head = f"     {test}; {step})"
         yield f"{self.margin}{head} {{"
         yield from self.nested(loop.body)
         yield self.margin + "}"

@@ -31,7 +31,14 @@ from mapo.rewrite.ir.traversal import rewrite_statements
 from mapo.rewrite.ir.types import INT
 from mapo.rewrite.steps.footprint import Footprint, footprints
 from mapo.rewrite.steps.legality import refusal
-from mapo.rewrite.steps.naming import base_name, define, fresh, generated_constants, helper_variable
+from mapo.rewrite.steps.naming import (
+    base_name,
+    define,
+    fresh,
+    generated_constants,
+    helper_variable,
+    in_authors_terms,
+)
 from mapo.rewrite.steps.nest import (
     accesses_to,
     block_threads,
@@ -211,9 +218,11 @@ class _Staging:
         extents = self.extents
         size, a_turn = reduce(multiply, extents), multiply(threads, width)
         places: list[Statement] = []
+        is_wide = [in_authors_terms(program, extent) != integer(1) for extent in extents]
         for side, variable in enumerate(at):
             place = binary("/", slot, reduce(multiply, extents[side + 1 :], add(1)))
-            place = binary("%", place, extents[side]) if side else place
+            place = binary("%", place, extents[side]) if any(is_wide[:side]) else place
+            place = place if is_wide[side] else integer(0)
             places.append(Declare(variable.name, variable.type, place, qualifier="const"))
         body: Block = (*places, *work)
         turns = binary("/", size, a_turn)
