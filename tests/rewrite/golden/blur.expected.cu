@@ -15,43 +15,31 @@ static inline __device__ void blur_as_written(dim3 gridDim, dim3 blockDim, dim3 
     blurred[y * n + x] = sum;
 }
 
-// Whether the rewritten kernel is right for these arguments.
-static inline __host__ __device__ bool blur_applies(const float* image, float* blurred, int m, int n) {
-    // An index may pass its end by a tile, and must still fit an int.
-    if (m > 0x7ff00000 || n > 0x7ff00000 || 2 * RADIUS + 8 < 1 || 32 + 2 * RADIUS < 1 ||
-        (long long)RADIUS * 16 * RADIUS + (long long)RADIUS * 320 + 1024 > 49152) return false;
-    return (size_t)image != (size_t)blurred;
-}
-
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool blur_covers(dim3 gridDim, dim3 blockDim, const float* image,
-                                                   float* blurred, int m, int n) {
-    return blockDim.z == 1 && gridDim.z == 1 && (long long)blockDim.x * gridDim.x >= n &&
-           (long long)blockDim.y * gridDim.y >= m;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool blur_is_new_launch() {
-    return blockDim.x == 32 && blockDim.y == 4 && blockDim.z == 1 && gridDim.z == 2;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void blur_fallback(const float* image, float* blurred, int m, int n) {
-    if (!blur_is_new_launch()) {
-        if (!blur_covers(gridDim, blockDim, image, blurred, m, n)) __trap();
-        return blur_as_written(gridDim, blockDim, blockIdx, threadIdx, image, blurred, m, n);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool blur_falls_back(const float* image, float* blurred, int m, int n) {
+    if (blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1 || gridDim.z != 2) {
+        if (blockDim.z != 1 || gridDim.z != 1 || (long long)blockDim.x * gridDim.x < n ||
+            (long long)blockDim.y * gridDim.y < m) {
+            __trap();
+        }
+        blur_as_written(gridDim, blockDim, blockIdx, threadIdx, image, blurred, m, n);
+        return true;
     }
-    const dim3 grid((n + 15) / 16, (m + 15) / 16);
-    const dim3 block(16, 16);
-    if (!blur_covers(grid, block, image, blurred, m, n)) __trap();
+    // An index may pass its end by a tile, and must still fit an int.
+    if (image != blurred && m <= 0x7ff00000 && n <= 0x7ff00000 && 2 * RADIUS + 8 >= 1 &&
+        32 + 2 * RADIUS >= 1 && (long long)RADIUS * 16 * RADIUS + (long long)RADIUS * 320 + 1024 <= 49152) {
+        return false;
+    }
+    // These threads stand in for those of the old launch.
+    const dim3 grid((n + 15) / 16, (m + 15) / 16), block(16, 16);
     for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
          block_id < grid.x * grid.y; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x * block.y; thread_id += blockDim.x * blockDim.y * blockDim.z) {
+        for (unsigned thread_id = threadIdx.y * 32 + threadIdx.x; thread_id < 256; thread_id += 128) {
             blur_as_written(grid, block, dim3(block_id % grid.x, block_id / grid.x, 0),
                             dim3(thread_id % block.x, thread_id / block.x, 0), image, blurred, m, n);
         }
     }
+    return true;
 }
 
 // Rewritten by Mapo, with this recipe:
@@ -60,12 +48,13 @@ static inline __device__ void blur_fallback(const float* image, float* blurred, 
 //   coarsen y 2
 //   copy_to_shared image
 //   unroll_to_depth 2
-// It assumes that:
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(n/16),ceil(m/16) --block 16,16
 // mapo: --grid ceil(n/32),min(ceil(m/16),65535),2 --block 32,4 --arg m=2048 --arg n=2048
 __global__ void __launch_bounds__(256)
 blur(const float* image, float* blurred, int m, int n) {
+    if (blur_falls_back(image, blurred, m, n)) return;
+
     constexpr int BLOCK_X = 32;
     constexpr int BLOCK_Y = 4;
     constexpr int TILE_Y = 8;
@@ -74,10 +63,6 @@ blur(const float* image, float* blurred, int m, int n) {
     constexpr int THREADS = BLOCK_X * BLOCK_Y;
     constexpr int ITEMS_Y = TILE_Y / BLOCK_Y;
 
-    if (!blur_is_new_launch() || !blur_applies(image, blurred, m, n)) {
-        blur_fallback(image, blurred, m, n);
-        return;
-    }
     // Any other launch would give wrong numbers.
     if ((long long)gridDim.x * BLOCK_X < n) __trap();
 

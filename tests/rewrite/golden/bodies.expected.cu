@@ -21,7 +21,7 @@ attract(Star* stars, float dt, int n) {
 
     // Any other launch would give wrong numbers.
     if (blockDim.x != BLOCK_X || blockDim.y != 1 || blockDim.z != 1 || gridDim.z != 2 ||
-        (long long)(gridDim.x * 2) * TILE_I < n || n > 0x7ff00000) {
+        (long long)gridDim.x * 2 * TILE_I < n || n > 0x7ff00000) {
         __trap();
     }
 

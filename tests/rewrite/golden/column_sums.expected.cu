@@ -18,34 +18,24 @@ static inline __host__ __device__ bool column_sums_applies(const double* a, doub
     return a_end <= sums_start || sums_end <= a_start;
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool column_sums_covers(dim3 gridDim, dim3 blockDim, const double* a,
-                                                          double* sums, unsigned m, unsigned n) {
-    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
-           (long long)blockDim.x * gridDim.x >= n;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool column_sums_is_new_launch() {
-    return blockDim.x == 32 && blockDim.y == 8 && blockDim.z == 1;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void column_sums_fallback(const double* a, double* sums, unsigned m, unsigned n) {
-    if (!column_sums_is_new_launch()) {
-        if (!column_sums_covers(gridDim, blockDim, a, sums, m, n)) __trap();
-        return column_sums_as_written(gridDim, blockDim, blockIdx, threadIdx, a, sums, m, n);
-    }
-    const dim3 grid((n + 255) / 256);
-    const dim3 block(256);
-    if (!column_sums_covers(grid, block, a, sums, m, n)) __trap();
-    for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-         block_id < grid.x; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x; thread_id += blockDim.x * blockDim.y * blockDim.z) {
-            column_sums_as_written(grid, block, dim3(block_id, 0, 0), dim3(thread_id, 0, 0), a, sums, m, n);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool column_sums_falls_back(const double* a, double* sums, unsigned m, unsigned n) {
+    if (blockDim.x != 32 || blockDim.y != 8 || blockDim.z != 1) {
+        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
+            (long long)blockDim.x * gridDim.x < n) {
+            __trap();
         }
+        column_sums_as_written(gridDim, blockDim, blockIdx, threadIdx, a, sums, m, n);
+        return true;
     }
+    if (column_sums_applies(a, sums, m, n)) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((n + 255) / 256), block(256);
+    for (unsigned block_id = blockIdx.x; block_id < grid.x; block_id += gridDim.x) {
+        column_sums_as_written(grid, block, dim3(block_id, 0, 0),
+                               dim3(threadIdx.y * 32 + threadIdx.x, 0, 0), a, sums, m, n);
+    }
+    return true;
 }
 
 // Rewritten by Mapo, with this recipe:
@@ -53,28 +43,24 @@ static inline __device__ void column_sums_fallback(const double* a, double* sums
 //   copy_to_registers sums
 //   cudaize x=col:32
 //   reduce row y=8
-// It assumes that:
-//   - Floating-point sums are added up in another order, which changes their rounding.
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Floating-point sums are added up in another order, which changes their rounding.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(n/256) --block 256
 // mapo: --grid ceil(n/32) --block 32,8 --arg m=4096 --arg n=4096
 __global__ void __launch_bounds__(256)
 column_sums(const double* a, double* sums, unsigned m, unsigned n) {
+    if (column_sums_falls_back(a, sums, m, n)) return;
+
     constexpr int BLOCK_X = 32;
     constexpr int BLOCK_Y = 8;
 
-    if (!column_sums_is_new_launch() || !column_sums_applies(a, sums, m, n)) {
-        column_sums_fallback(a, sums, m, n);
-        return;
-    }
     // Any other launch would give wrong numbers.
     if ((long long)gridDim.x * BLOCK_X < n) __trap();
 
     __shared__ double sums_value_shared[BLOCK_Y][BLOCK_X];
 
-    const unsigned col0 = blockIdx.x * BLOCK_X;
     const int local_col = threadIdx.x;
-    const unsigned col = col0 + local_col;
+    const unsigned col = blockIdx.x * BLOCK_X + local_col;
 
     double sums_value = 0;
     if (col < n) {
@@ -82,12 +68,10 @@ column_sums(const double* a, double* sums, unsigned m, unsigned n) {
         sums_value_shared[threadIdx.y][local_col] = sums_value;
     }
     __syncthreads();
-    if (col < n) {
-        if (threadIdx.y == 0) {
-            sums_value = sums_value_shared[0][local_col];
-            #pragma unroll
-            for (int part = 1; part < BLOCK_Y; ++part) sums_value += sums_value_shared[part][local_col];
-            sums[col] = sums_value;
-        }
+    if (col < n && threadIdx.y == 0) {
+        sums_value = sums_value_shared[0][local_col];
+        #pragma unroll
+        for (int part = 1; part < BLOCK_Y; ++part) sums_value += sums_value_shared[part][local_col];
+        sums[col] = sums_value;
     }
 }

@@ -14,19 +14,12 @@ static inline __host__ __device__ bool histogram_applies(const int* ages, unsign
     return ages_end <= counts_start || counts_end <= ages_start;
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool histogram_covers(dim3 gridDim, dim3 blockDim, const int* ages,
-                                                        unsigned* counts, int n) {
-    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1;
-}
-
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1
 //   cudaize x=i:64
 //   coarsen i 2
 //   privatize counts size=64 copies=4
-// It assumes that:
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid 256 --block 256
 // mapo: --grid max(ceil(n/128),1) --block 64 --arg n=4194304 --arg ages=[n]:randint(0,100)
 // mapo: --arg counts=[100]
@@ -40,7 +33,7 @@ histogram(const int* ages, unsigned* counts, int n) {
 
     if (blockDim.x != BLOCK_X || blockDim.y != 1 || blockDim.z != 1 || (long long)gridDim.x * TILE_I < n ||
         !histogram_applies(ages, counts, n)) {
-        if (!histogram_covers(gridDim, blockDim, ages, counts, n)) __trap();
+        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1) __trap();
         histogram_as_written(ages, counts, n);
         return;
     }

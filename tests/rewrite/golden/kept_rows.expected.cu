@@ -29,31 +29,21 @@ static inline __host__ __device__ bool rms_norm_applies(const half* x, const hal
     return (x_end <= y_start || y_end <= x_start) && (gain_end <= y_start || y_end <= gain_start);
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool rms_norm_covers(dim3 gridDim, dim3 blockDim, const half* x,
-                                                       const half* gain, float* y, int m, int n) {
-    return blockDim.x == 256 && blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
-           (long long)gridDim.x == m;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool rms_norm_is_new_launch() {
-    return blockDim.x == 64 && blockDim.y == 1 && blockDim.z == 1 && gridDim.z == 2;
-}
-
-// Runs the original. Under the new launch, it runs what the original computes, as plain loops.
-static inline __device__ void rms_norm_fallback(const half* x, const half* gain, float* y, int m, int n) {
-    if (!rms_norm_is_new_launch()) {
-        if (!rms_norm_covers(gridDim, blockDim, x, gain, y, m, n)) __trap();
-        return rms_norm_as_written(x, gain, y, m, n);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool rms_norm_falls_back(const half* x, const half* gain, float* y, int m, int n) {
+    if (blockDim.x != 64 || blockDim.y != 1 || blockDim.z != 1 || gridDim.z != 2) {
+        if (blockDim.x != 256 || blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
+            (long long)gridDim.x != m) {
+            __trap();
+        }
+        rms_norm_as_written(x, gain, y, m, n);
+        return true;
     }
-    const long long block_id = (long long)(blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-    const long long block_size = blockDim.x * blockDim.y * blockDim.z;
-    const long long first = block_id * block_size +
-        ((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x);
-    const long long threads = block_size * gridDim.x * gridDim.y * gridDim.z;
+    if (rms_norm_applies(x, gain, y, m, n)) return false;
+    // The original's barriers do not fit this block, so what it computes runs as plain loops.
+    const long long first = (long long)(blockIdx.z * gridDim.x + blockIdx.x) * 64 + threadIdx.x;
     #pragma unroll 1
-    for (long long at = first; at < (long long)m; at += threads) {
+    for (long long at = first; at < (long long)m; at += (long long)(gridDim.x * gridDim.z) * 64) {
         const unsigned block_x = at;
         float squares = 0.0f;
         #pragma unroll 1
@@ -66,14 +56,13 @@ static inline __device__ void rms_norm_fallback(const half* x, const half* gain,
             y[(size_t)block_x * n + j] = (float)x[(size_t)block_x * n + j] * scale * (float)gain[j];
         }
     }
+    return true;
 }
 
 namespace rms_norm_helpers {
 static inline __device__ float warp_sum(float value) {
     #pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-        value += __shfl_xor_sync(0xffffffff, value, distance);
-    }
+    for (int offset = 1; offset < 32; offset *= 2) value += __shfl_xor_sync(0xffffffff, value, offset);
     return value;
 }
 
@@ -94,24 +83,21 @@ static inline __device__ float block_sum(float value, float (&parts)[WARPS]) {
 //   cudaize y=block_x:1
 //   reduce j x=64
 //   keep_rows j length=1024 width=4
-// It assumes that:
-//   - Floating-point sums are added up in another order, which changes their rounding.
-//   - Tested: buffers that are written overlap no others.
-//   - Where a test fails, the new launch runs slower code, or traps if none is right.
+// Floating-point sums are added up in another order, which changes their rounding.
+// Tested: buffers that are written overlap no others.
+// Where a test fails, the new launch runs slower code, or traps if none is right.
 // The launch was: --grid m --block 256
 // mapo: --grid ceil(m/2),1,2 --block 64 --arg m=4096 --arg n=1024
 __global__ void __launch_bounds__(256)
 rms_norm(const half* x, const half* gain, float* y, int m, int n) {
+    if (rms_norm_falls_back(x, gain, y, m, n)) return;
+
     using rms_norm_helpers::block_sum;
     constexpr int BLOCK_X = 64;
     constexpr int VECTORS = 4;
 
-    if (!rms_norm_is_new_launch() || !rms_norm_applies(x, gain, y, m, n)) {
-        rms_norm_fallback(x, gain, y, m, n);
-        return;
-    }
     // Any other launch would give wrong numbers.
-    if ((long long)(gridDim.x * 2) < m) __trap();
+    if ((long long)gridDim.x * 2 < m) __trap();
 
     __shared__ float squares_shared[BLOCK_X / 32];
 
@@ -121,10 +107,9 @@ rms_norm(const half* x, const half* gain, float* y, int m, int n) {
     const half* in = x + (size_t)block_x * n;
     float* out = y + (size_t)block_x * n;
 
-    const bool is_aligned = reinterpret_cast<size_t>(x) % 8 == 0 &&
-        reinterpret_cast<size_t>(gain) % 8 == 0 && reinterpret_cast<size_t>(y) % 16 == 0 && n % 4 == 0;
+    const bool is_aligned = ((size_t)x | (size_t)gain) % 8 == 0 && (size_t)y % 16 == 0 && n % 4 == 0;
     float squares = 0.0f;
-    const int j_end = is_aligned && n > 0 ? min(n - n % 4, VECTORS * BLOCK_X * 4) : 0;
+    const int j_end = is_aligned && n > 0 ? min(n, VECTORS * BLOCK_X * 4) : 0;
     __align__(8) half x_row[VECTORS][4];
     #pragma unroll
     for (int kept = 0; kept < VECTORS; ++kept) {

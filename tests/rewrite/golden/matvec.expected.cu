@@ -15,22 +15,13 @@ static inline __host__ __device__ bool matvec_applies(const float* a, const floa
     if (m > 0x7ff00000 || n > 0x7ff00000) return false;
     const size_t x_start = (size_t)x, x_end = (size_t)(x + n);
     const size_t y_start = (size_t)y, y_end = (size_t)(y + m);
-    return (size_t)a != (size_t)y && (x_end <= y_start || y_end <= x_start);
-}
-
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool matvec_covers(dim3 gridDim, dim3 blockDim, const float* a,
-                                                     const float* x, float* y, int m, int n) {
-    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
-           (long long)blockDim.x * gridDim.x >= m;
+    return a != y && (x_end <= y_start || y_end <= x_start);
 }
 
 namespace matvec_helpers {
 static inline __device__ float warp_sum(float value) {
     #pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-        value += __shfl_xor_sync(0xffffffff, value, distance);
-    }
+    for (int offset = 1; offset < 32; offset *= 2) value += __shfl_xor_sync(0xffffffff, value, offset);
     return value;
 }
 
@@ -52,9 +43,8 @@ static inline __device__ float block_sum(float value, float (&parts)[WARPS]) {
 //   reduce col x=64
 //   vectorize col 4
 //   copy_to_texture x
-// It assumes that:
-//   - Floating-point sums are added up in another order, which changes their rounding.
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Floating-point sums are added up in another order, which changes their rounding.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(m/128) --block 128
 // mapo: --grid m --block 64 --arg m=4096 --arg n=4096
 __global__ void __launch_bounds__(256)
@@ -64,7 +54,10 @@ matvec(const float* a, const float* x, float* y, int m, int n) {
 
     if (blockDim.x != BLOCK_X || blockDim.y != 1 || blockDim.z != 1 || (long long)gridDim.x < m ||
         !matvec_applies(a, x, y, m, n)) {
-        if (!matvec_covers(gridDim, blockDim, a, x, y, m, n)) __trap();
+        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
+            (long long)blockDim.x * gridDim.x < m) {
+            __trap();
+        }
         matvec_as_written(a, x, y, m, n);
         return;
     }
@@ -74,10 +67,9 @@ matvec(const float* a, const float* x, float* y, int m, int n) {
     const int row = blockIdx.x;
     if (row >= m) return;
 
-    const bool is_aligned = reinterpret_cast<size_t>(a) % 16 == 0 && reinterpret_cast<size_t>(x) % 16 == 0 &&
-        n % 4 == 0;
+    const bool is_aligned = ((size_t)a | (size_t)x) % 16 == 0 && n % 4 == 0;
     float sum = 0.0f;
-    const int col_end = is_aligned ? n - n % 4 : 0;
+    const int col_end = is_aligned ? n : 0;
     for (int col0 = threadIdx.x * 4; col0 < col_end; col0 += 4 * BLOCK_X) {
         __align__(16) float a_vector[4];
         *reinterpret_cast<float4*>(a_vector) = *reinterpret_cast<const float4*>(&a[row * n + col0]);

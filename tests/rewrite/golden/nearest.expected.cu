@@ -10,11 +10,10 @@ __global__ void nearest(const float* points, const float* centres, int* labels, 
     float best = 1e30f;
     int label = -1;
     const int c_end = n - n % 8;
-    const bool is_aligned = reinterpret_cast<size_t>(points) % 16 == 0 &&
-        reinterpret_cast<size_t>(centres) % 16 == 0 && k % 4 == 0;
+    const bool is_aligned = ((size_t)points | (size_t)centres) % 16 == 0 && k % 4 == 0;
     for (int c0 = 0; c0 < c_end; c0 += 8) {
         float distance[8] = {};
-        const int d_end = is_aligned ? k - k % 4 : 0;
+        const int d_end = is_aligned ? k : 0;
         for (int d0 = 0; d0 < d_end; d0 += 4) {
             __align__(16) float points_vector[4];
             *reinterpret_cast<float4*>(points_vector) =
@@ -51,7 +50,7 @@ __global__ void nearest(const float* points, const float* centres, int* labels, 
     }
     for (int c = c_end; c < n; ++c) {
         float distance = 0.0f;
-        const int d_end = is_aligned ? k - k % 4 : 0;
+        const int d_end = is_aligned ? k : 0;
         for (int d0 = 0; d0 < d_end; d0 += 4) {
             __align__(16) float points_vector[4];
             *reinterpret_cast<float4*>(points_vector) =

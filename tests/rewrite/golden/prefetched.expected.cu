@@ -25,18 +25,6 @@ static inline __host__ __device__ bool tiled_applies(const float* a, const float
     return (a_end <= c_start || c_end <= a_start) && (b_end <= c_start || c_end <= b_start);
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool tiled_covers(dim3 gridDim, dim3 blockDim, const float* a,
-                                                    const float* b, float* c, int m, int n, int k) {
-    return blockDim.x == 16 && blockDim.y == 16 && blockDim.z == 1 && gridDim.z == 1 &&
-           (long long)16 * gridDim.x >= n && (long long)16 * gridDim.y >= m;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool tiled_is_new_launch() {
-    return blockDim.x == 8 && blockDim.y == 8 && blockDim.z == 1 && gridDim.z == 2;
-}
-
 // One block of the original, for a block of another size.
 static inline __device__ void tiled_old_block(dim3 gridDim, dim3 blockIdx, const float* a, const float* b,
                                               float* c, int m, int n, int k) {
@@ -76,20 +64,25 @@ static inline __device__ void tiled_old_block(dim3 gridDim, dim3 blockIdx, const
     }
 }
 
-// Runs the original. Under the new launch, it runs the old blocks one by one.
-static inline __device__ void tiled_fallback(const float* a, const float* b, float* c, int m, int n, int k) {
-    if (!tiled_is_new_launch()) {
-        if (!tiled_covers(gridDim, blockDim, a, b, c, m, n, k)) __trap();
-        return tiled_as_written(a, b, c, m, n, k);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool tiled_falls_back(const float* a, const float* b, float* c, int m, int n,
+                                               int k) {
+    if (blockDim.x != 8 || blockDim.y != 8 || blockDim.z != 1 || gridDim.z != 2) {
+        if (blockDim.x != 16 || blockDim.y != 16 || blockDim.z != 1 || gridDim.z != 1 ||
+            (long long)16 * gridDim.x < n || (long long)16 * gridDim.y < m) {
+            __trap();
+        }
+        tiled_as_written(a, b, c, m, n, k);
+        return true;
     }
+    if (tiled_applies(a, b, c, m, n, k)) return false;
     const dim3 grid((n + 15) / 16, (m + 15) / 16);
-    const dim3 block(16, 16);
-    if (!tiled_covers(grid, block, a, b, c, m, n, k)) __trap();
     for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
          block_id < grid.x * grid.y; block_id += gridDim.x * gridDim.y * gridDim.z) {
         tiled_old_block(grid, dim3(block_id % grid.x, block_id / grid.x, 0), a, b, c, m, n, k);
         __syncthreads();
     }
+    return true;
 }
 
 namespace tiled_helpers {
@@ -120,13 +113,14 @@ static inline __device__ void wait_for_copies() {
 //   copy_to_shared a along=row pad=4 width=4
 //   copy_to_shared b width=4
 //   prefetch p via=async
-// It assumes that:
-//   - Tested: buffers that are written overlap no others.
-//   - Where a test fails, the new launch runs slower code, or traps if none is right.
+// Tested: buffers that are written overlap no others.
+// Where a test fails, the new launch runs slower code, or traps if none is right.
 // The launch was: --grid ceil(n/16),ceil(m/16) --block 16,16
 // mapo: --grid ceil(n/32),ceil(m/64),2 --block 8,8 --arg m=1024 --arg n=1024 --arg k=1024
 __global__ void __launch_bounds__(256)
 tiled(const float* a, const float* b, float* c, int m, int n, int k) {
+    if (tiled_falls_back(a, b, c, m, n, k)) return;
+
     using tiled_helpers::copy_async;
     using tiled_helpers::wait_for_copies;
     constexpr int BLOCK_X = 8;
@@ -138,12 +132,8 @@ tiled(const float* a, const float* b, float* c, int m, int n, int k) {
     constexpr int ITEMS_ROW = TILE_ROW / BLOCK_Y;
     constexpr int ITEMS_COL = TILE_COL / BLOCK_X;
 
-    if (!tiled_is_new_launch() || !tiled_applies(a, b, c, m, n, k)) {
-        tiled_fallback(a, b, c, m, n, k);
-        return;
-    }
     // Any other launch would give wrong numbers.
-    if ((long long)gridDim.x * TILE_COL < n || (long long)(gridDim.y * 2) * TILE_ROW < m) __trap();
+    if ((long long)gridDim.x * TILE_COL < n || (long long)gridDim.y * 2 * TILE_ROW < m) __trap();
 
     __shared__ __align__(16) float a_tile[2][TILE_P][TILE_ROW + 4];
     __shared__ __align__(16) float b_tile[2][TILE_P][TILE_COL];
@@ -152,31 +142,29 @@ tiled(const float* a, const float* b, float* c, int m, int n, int k) {
     const int row0 = (blockIdx.z * gridDim.y + blockIdx.y) * TILE_ROW;
     const int col0 = blockIdx.x * TILE_COL;
 
-    const bool is_aligned = reinterpret_cast<size_t>(a) % 16 == 0 && reinterpret_cast<size_t>(b) % 16 == 0 &&
-        k % 4 == 0 && n % 4 == 0;
+    const bool is_aligned = ((size_t)a | (size_t)b) % 16 == 0 && k % 4 == 0 && n % 4 == 0;
     float sum[ITEMS_ROW][ITEMS_COL] = {};
     #pragma unroll 1
     for (int p0 = -TILE_P; p0 < k; p0 += TILE_P) {
         const int next_p0 = p0 + TILE_P;
         const int stage = next_p0 / TILE_P % 2;
         __align__(16) float a_next[TILE_ROW * TILE_P / (THREADS * 4)][4];
-        if (next_p0 < k) {
-            if (is_aligned && row0 + TILE_ROW <= m && next_p0 + TILE_P <= k && col0 + TILE_COL <= n) {
-                #pragma unroll
-                for (int turn = 0; turn < TILE_ROW * TILE_P / (THREADS * 4); ++turn) {
-                    const int slot = (turn * THREADS + thread) * 4;
-                    const int tile_row = slot / TILE_P;
-                    const int tile_p = slot % TILE_P;
-                    *reinterpret_cast<float4*>(a_next[turn]) =
-                        *reinterpret_cast<const float4*>(&a[(row0 + tile_row) * k + next_p0 + tile_p]);
-                }
-                #pragma unroll
-                for (int turn = 0; turn < TILE_P * TILE_COL / (THREADS * 4); ++turn) {
-                    const int slot = (turn * THREADS + thread) * 4;
-                    const int tile_p = slot / TILE_COL;
-                    const int tile_col = slot % TILE_COL;
-                    copy_async(&b_tile[stage][tile_p][tile_col], &b[(next_p0 + tile_p) * n + col0 + tile_col]);
-                }
+        if (next_p0 < k && is_aligned && row0 + TILE_ROW <= m && next_p0 + TILE_P <= k &&
+            col0 + TILE_COL <= n) {
+            #pragma unroll
+            for (int turn = 0; turn < TILE_ROW * TILE_P / (THREADS * 4); ++turn) {
+                const int slot = (turn * THREADS + thread) * 4;
+                const int tile_row = slot / TILE_P;
+                const int tile_p = slot % TILE_P;
+                *reinterpret_cast<float4*>(a_next[turn]) =
+                    *reinterpret_cast<const float4*>(&a[(row0 + tile_row) * k + next_p0 + tile_p]);
+            }
+            #pragma unroll
+            for (int turn = 0; turn < TILE_P * TILE_COL / (THREADS * 4); ++turn) {
+                const int slot = (turn * THREADS + thread) * 4;
+                const int tile_p = slot / TILE_COL;
+                const int tile_col = slot % TILE_COL;
+                copy_async(&b_tile[stage][tile_p][tile_col], &b[(next_p0 + tile_p) * n + col0 + tile_col]);
             }
         }
         if (p0 >= 0) {

@@ -14,7 +14,7 @@ static inline __device__ void product_as_written(dim3 gridDim, dim3 blockDim, di
 
 // Whether the rewritten kernel is right for these arguments.
 static inline __host__ __device__ bool product_applies(const real* a, const real* b, real* c, real alpha,
-                                                       real beta, int m, int n, int k) {
+                                                       int m, int n, int k) {
     // An index may pass its end by a tile, and must still fit an int.
     if (k < 0 || n < 0 || !(alpha - alpha == 0) || n > 0x7ff00000 || m > 0x7ff00000 ||
         k > 0x7ff00000) return false;
@@ -24,37 +24,26 @@ static inline __host__ __device__ bool product_applies(const real* a, const real
     return (a_end <= c_start || c_end <= a_start) && (b_end <= c_start || c_end <= b_start);
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool product_covers(dim3 gridDim, dim3 blockDim, const real* a,
-                                                      const real* b, real* c, real alpha, real beta, int m,
-                                                      int n, int k) {
-    return blockDim.z == 1 && gridDim.z == 1 && (long long)blockDim.x * gridDim.x >= m &&
-           (long long)blockDim.y * gridDim.y >= n;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool product_is_new_launch() {
-    return blockDim.x == 16 && blockDim.y == 16 && blockDim.z == 1 && gridDim.z == 2;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void product_fallback(const real* a, const real* b, real* c, real alpha,
-                                               real beta, int m, int n, int k) {
-    if (!product_is_new_launch()) {
-        if (!product_covers(gridDim, blockDim, a, b, c, alpha, beta, m, n, k)) __trap();
-        return product_as_written(gridDim, blockDim, blockIdx, threadIdx, a, b, c, alpha, beta, m, n, k);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool product_falls_back(const real* a, const real* b, real* c, real alpha,
+                                                 real beta, int m, int n, int k) {
+    if (blockDim.x != 16 || blockDim.y != 16 || blockDim.z != 1 || gridDim.z != 2) {
+        if (blockDim.z != 1 || gridDim.z != 1 || (long long)blockDim.x * gridDim.x < m ||
+            (long long)blockDim.y * gridDim.y < n) {
+            __trap();
+        }
+        product_as_written(gridDim, blockDim, blockIdx, threadIdx, a, b, c, alpha, beta, m, n, k);
+        return true;
     }
-    const dim3 grid((m + 15) / 16, (n + 15) / 16);
-    const dim3 block(16, 16);
-    if (!product_covers(grid, block, a, b, c, alpha, beta, m, n, k)) __trap();
+    if (product_applies(a, b, c, alpha, m, n, k)) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((m + 15) / 16, (n + 15) / 16), block(16, 16);
     for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
          block_id < grid.x * grid.y; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x * block.y; thread_id += blockDim.x * blockDim.y * blockDim.z) {
-            product_as_written(grid, block, dim3(block_id % grid.x, block_id / grid.x, 0),
-                               dim3(thread_id % block.x, thread_id / block.x, 0), a, b, c, alpha, beta, m, n, k);
-        }
+        product_as_written(grid, block, dim3(block_id % grid.x, block_id / grid.x, 0), threadIdx, a, b, c,
+                           alpha, beta, m, n, k);
     }
+    return true;
 }
 
 // Rewritten by Mapo, with this recipe:
@@ -69,13 +58,14 @@ static inline __device__ void product_fallback(const real* a, const real* b, rea
 //   vectorize col 4
 //   launch_bounds 2
 //   restrict
-// It assumes that:
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others;
-//     alpha is finite.
+// Tested, with the original code to fall back on: buffers that are written overlap no others; alpha is
+//   finite.
 // The launch was: --grid ceil(m/16),ceil(n/16) --block 16,16
 // mapo: --grid ceil(m/128),ceil(n/256),2 --block 16,16 --arg m=4096 --arg n=4096 --arg k=4096
 __global__ void __launch_bounds__(256, 2)
 product(const real* a, const real* b, real* c, real alpha, real beta, int m, int n, int k) {
+    if (product_falls_back(a, b, c, alpha, beta, m, n, k)) return;
+
     constexpr int BLOCK_X = 16;
     constexpr int BLOCK_Y = 16;
     constexpr int TILE_COL = 128;
@@ -85,12 +75,8 @@ product(const real* a, const real* b, real* c, real alpha, real beta, int m, int
     constexpr int ITEMS_COL = TILE_COL / BLOCK_X;
     constexpr int ITEMS_ROW = TILE_ROW / BLOCK_Y;
 
-    if (!product_is_new_launch() || !product_applies(a, b, c, alpha, beta, m, n, k)) {
-        product_fallback(a, b, c, alpha, beta, m, n, k);
-        return;
-    }
     // Any other launch would give wrong numbers.
-    if ((long long)(gridDim.y * 2) * TILE_COL < n || (long long)gridDim.x * TILE_ROW < m) __trap();
+    if ((long long)gridDim.y * 2 * TILE_COL < n || (long long)gridDim.x * TILE_ROW < m) __trap();
 
     [&](const real* __restrict__ a, const real* __restrict__ b, real* __restrict__ c) {
         __shared__ __align__(16) real a_tile[TILE_P][TILE_ROW + 4];
@@ -100,8 +86,8 @@ product(const real* a, const real* b, real* c, real alpha, real beta, int m, int
         const int col0 = (blockIdx.z * gridDim.y + blockIdx.y) * TILE_COL;
         const int row0 = blockIdx.x * TILE_ROW;
 
-        const bool is_aligned = reinterpret_cast<size_t>(c) % 16 == 0 && reinterpret_cast<size_t>(a) % 16 == 0 &&
-            reinterpret_cast<size_t>(b) % 16 == 0 && sizeof(real) == 4 && n % 4 == 0 && k % 4 == 0;
+        const bool is_aligned = ((size_t)c | (size_t)a | (size_t)b) % 16 == 0 && sizeof(real) == 4 &&
+            n % 4 == 0 && k % 4 == 0;
         real c_value[ITEMS_ROW][ITEMS_COL] = {};
         // What is there already is scaled first.
         if (is_aligned && col0 + TILE_COL <= n) {

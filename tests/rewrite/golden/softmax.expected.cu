@@ -27,50 +27,38 @@ static inline __host__ __device__ bool softmax_applies(const float* scores, floa
     return scores_end <= weights_start || weights_end <= scores_start;
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool softmax_covers(dim3 gridDim, dim3 blockDim, const float* scores,
-                                                      float* weights, int m, int n) {
-    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
-           (long long)blockDim.x * gridDim.x >= m;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool softmax_is_new_launch() {
-    return blockDim.x == 32 && blockDim.y == 4 && blockDim.z == 1;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void softmax_fallback(const float* scores, float* weights, int m, int n) {
-    if (!softmax_is_new_launch()) {
-        if (!softmax_covers(gridDim, blockDim, scores, weights, m, n)) __trap();
-        return softmax_as_written(gridDim, blockDim, blockIdx, threadIdx, scores, weights, m, n);
-    }
-    const dim3 grid((m + 127) / 128);
-    const dim3 block(128);
-    if (!softmax_covers(grid, block, scores, weights, m, n)) __trap();
-    for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-         block_id < grid.x; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x; thread_id += blockDim.x * blockDim.y * blockDim.z) {
-            softmax_as_written(grid, block, dim3(block_id, 0, 0), dim3(thread_id, 0, 0), scores, weights, m, n);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool softmax_falls_back(const float* scores, float* weights, int m, int n) {
+    if (blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1) {
+        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
+            (long long)blockDim.x * gridDim.x < m) {
+            __trap();
         }
+        softmax_as_written(gridDim, blockDim, blockIdx, threadIdx, scores, weights, m, n);
+        return true;
     }
+    if (softmax_applies(scores, weights, m, n)) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((m + 127) / 128), block(128);
+    for (unsigned block_id = blockIdx.x; block_id < grid.x; block_id += gridDim.x) {
+        softmax_as_written(grid, block, dim3(block_id, 0, 0), dim3(threadIdx.y * 32 + threadIdx.x, 0, 0),
+                           scores, weights, m, n);
+    }
+    return true;
 }
 
 namespace softmax_helpers {
 static inline __device__ float warp_max(float value) {
     #pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-        value = fmaxf(value, __shfl_xor_sync(0xffffffff, value, distance));
+    for (int offset = 1; offset < 32; offset *= 2) {
+        value = fmaxf(value, __shfl_xor_sync(0xffffffff, value, offset));
     }
     return value;
 }
 
 static inline __device__ float warp_sum(float value) {
     #pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-        value += __shfl_xor_sync(0xffffffff, value, distance);
-    }
+    for (int offset = 1; offset < 32; offset *= 2) value += __shfl_xor_sync(0xffffffff, value, offset);
     return value;
 }
 }
@@ -79,23 +67,20 @@ static inline __device__ float warp_sum(float value) {
 //   mapo recipe 1
 //   cudaize y=row:4
 //   reduce j x=32
-// It assumes that:
-//   - Floating-point sums are added up in another order, which changes their rounding.
-//   - Where -0 and +0 tie for a maximum or a minimum, either will do.
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Floating-point sums are added up in another order, which changes their rounding.
+// Where -0 and +0 tie for a maximum or a minimum, either will do.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(m/128) --block 128
 // mapo: --grid ceil(m/4) --block 32,4 --arg m=8192 --arg n=1024
 __global__ void __launch_bounds__(256)
 softmax(const float* scores, float* weights, int m, int n) {
+    if (softmax_falls_back(scores, weights, m, n)) return;
+
     using softmax_helpers::warp_max;
     using softmax_helpers::warp_sum;
     constexpr int BLOCK_Y = 4;
     constexpr int BLOCK_X = 32;
 
-    if (!softmax_is_new_launch() || !softmax_applies(scores, weights, m, n)) {
-        softmax_fallback(scores, weights, m, n);
-        return;
-    }
     // Any other launch would give wrong numbers.
     if ((long long)gridDim.x * BLOCK_Y < m) __trap();
 

@@ -15,41 +15,33 @@ static inline __device__ void relax_as_written(dim3 gridDim, dim3 blockDim, dim3
 // Whether the rewritten kernel is right for these arguments.
 static inline __host__ __device__ bool relax_applies(const float* u, float* next, int m, int n) {
     // An index may pass its end by a tile, and must still fit an int.
-    if (n < 1 || n > 0x7ff00000 || m - 1 > 0x7ff00000) return false;
+    if (n < 1 || n > 0x7ff00000 || m > 0x7ff00000) return false;
     const size_t u_start = (size_t)u, u_end = (size_t)(u + (long long)m * n);
     const size_t next_start = (size_t)next, next_end = (size_t)(next + ((long long)m * n - n));
     return u_end <= next_start || next_end <= u_start;
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool relax_covers(dim3 gridDim, dim3 blockDim, const float* u,
-                                                    float* next, int m, int n) {
-    return blockDim.z == 1 && gridDim.z == 1 && (long long)blockDim.x * gridDim.x >= m - 1 &&
-           (long long)blockDim.y * gridDim.y >= n;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool relax_is_new_launch() {
-    return blockDim.x == 32 && blockDim.y == 2 && blockDim.z == 1 && gridDim.z == 2;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void relax_fallback(const float* u, float* next, int m, int n) {
-    if (!relax_is_new_launch()) {
-        if (!relax_covers(gridDim, blockDim, u, next, m, n)) __trap();
-        return relax_as_written(gridDim, blockDim, blockIdx, threadIdx, u, next, m, n);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool relax_falls_back(const float* u, float* next, int m, int n) {
+    if (blockDim.x != 32 || blockDim.y != 2 || blockDim.z != 1 || gridDim.z != 2) {
+        if (blockDim.z != 1 || gridDim.z != 1 || (long long)blockDim.x * gridDim.x < m - 1 ||
+            (long long)blockDim.y * gridDim.y < n) {
+            __trap();
+        }
+        relax_as_written(gridDim, blockDim, blockIdx, threadIdx, u, next, m, n);
+        return true;
     }
-    const dim3 grid((m + 15) / 16, (n + 15) / 16);
-    const dim3 block(16, 16);
-    if (!relax_covers(grid, block, u, next, m, n)) __trap();
+    if (relax_applies(u, next, m, n)) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((m + 15) / 16, (n + 15) / 16), block(16, 16);
     for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
          block_id < grid.x * grid.y; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x * block.y; thread_id += blockDim.x * blockDim.y * blockDim.z) {
+        for (unsigned thread_id = threadIdx.y * 32 + threadIdx.x; thread_id < 256; thread_id += 64) {
             relax_as_written(grid, block, dim3(block_id % grid.x, block_id / grid.x, 0),
                              dim3(thread_id % block.x, thread_id / block.x, 0), u, next, m, n);
         }
     }
+    return true;
 }
 
 // Rewritten by Mapo, with this recipe:
@@ -58,24 +50,21 @@ static inline __device__ void relax_fallback(const float* u, float* next, int m,
 //   coarsen i 4 run=4
 //   peel_edges
 //   restrict
-// It assumes that:
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(m/16),ceil(n/16) --block 16,16
 // mapo: --grid max(ceil((m-1)/8),1),ceil(n/64),2 --block 32,2 --arg m=2048 --arg n=2048
 __global__ void __launch_bounds__(256)
 relax(const float* u, float* next, int m, int n) {
+    if (relax_falls_back(u, next, m, n)) return;
+
     constexpr int BLOCK_X = 32;
     constexpr int BLOCK_Y = 2;
     constexpr int TILE_I = 8;
     constexpr int ITEMS_I = TILE_I / BLOCK_Y;
 
-    if (!relax_is_new_launch() || !relax_applies(u, next, m, n)) {
-        relax_fallback(u, next, m, n);
-        return;
-    }
     // Any other launch would give wrong numbers.
-    if ((long long)(gridDim.y * 2) * BLOCK_X < n || (long long)gridDim.x * TILE_I < m - 1) __trap();
-    if (m - 1 <= 1) return;
+    if ((long long)gridDim.y * 2 * BLOCK_X < n || (long long)gridDim.x * TILE_I < m - 1) __trap();
+    if (m <= 2) return;
 
     [&](const float* __restrict__ u, float* __restrict__ next) {
         const int j0 = (blockIdx.z * gridDim.y + blockIdx.y) * BLOCK_X;

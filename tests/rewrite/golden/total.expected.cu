@@ -20,49 +20,40 @@ static inline __host__ __device__ bool add_up_applies(const int* values, int* to
            (total_end <= lowest_start || lowest_end <= total_start);
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool add_up_covers(dim3 gridDim, dim3 blockDim, const int* values,
-                                                     int* total, int* lowest, int n) {
-    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
-           (long long)blockDim.x * gridDim.x >= n;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool add_up_is_new_launch() {
-    return blockDim.x == 32 && blockDim.y == 1 && blockDim.z == 1 && gridDim.z == 2;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void add_up_fallback(const int* values, int* total, int* lowest, int n) {
-    if (!add_up_is_new_launch()) {
-        if (!add_up_covers(gridDim, blockDim, values, total, lowest, n)) __trap();
-        return add_up_as_written(gridDim, blockDim, blockIdx, threadIdx, values, total, lowest, n);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool add_up_falls_back(const int* values, int* total, int* lowest, int n) {
+    if (blockDim.x != 32 || blockDim.y != 1 || blockDim.z != 1 || gridDim.z != 2) {
+        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
+            (long long)blockDim.x * gridDim.x < n) {
+            __trap();
+        }
+        add_up_as_written(gridDim, blockDim, blockIdx, threadIdx, values, total, lowest, n);
+        return true;
     }
-    const dim3 grid((n + 255) / 256);
-    const dim3 block(256);
-    if (!add_up_covers(grid, block, values, total, lowest, n)) __trap();
-    for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-         block_id < grid.x; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x; thread_id += blockDim.x * blockDim.y * blockDim.z) {
-            add_up_as_written(grid, block, dim3(block_id, 0, 0), dim3(thread_id, 0, 0), values, total, lowest, n);
+    if (add_up_applies(values, total, lowest, n)) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((n + 255) / 256), block(256);
+    for (unsigned block_id = blockIdx.z * gridDim.x + blockIdx.x;
+         block_id < grid.x; block_id += gridDim.x * gridDim.z) {
+        for (unsigned thread_id = threadIdx.x; thread_id < 256; thread_id += 32) {
+            add_up_as_written(grid, block, dim3(block_id, 0, 0), dim3(thread_id, 0, 0), values, total,
+                              lowest, n);
         }
     }
+    return true;
 }
 
 namespace add_up_helpers {
 static inline __device__ int warp_sum(int value) {
     #pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-        value += __shfl_xor_sync(0xffffffff, value, distance);
-    }
+    for (int offset = 1; offset < 32; offset *= 2) value += __shfl_xor_sync(0xffffffff, value, offset);
     return value;
 }
 
 static inline __device__ int warp_min(int value) {
     #pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-        const int other = __shfl_xor_sync(0xffffffff, value, distance);
+    for (int offset = 1; offset < 32; offset *= 2) {
+        const int other = __shfl_xor_sync(0xffffffff, value, offset);
         value = other < value ? other : value;
     }
     return value;
@@ -98,24 +89,21 @@ static inline __device__ int block_min(int value, int (&parts)[WARPS]) {
 //   vectorize i 4
 //   privatize total
 //   privatize lowest
-// It assumes that:
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(n/256) --block 256
 // mapo: --grid ceil(n/256),1,2 --block 32 --arg n=4194304 --arg values=[n]:randint(-50,50)
 __global__ void __launch_bounds__(256)
 add_up(const int* values, int* total, int* lowest, int n) {
+    if (add_up_falls_back(values, total, lowest, n)) return;
+
     using add_up_helpers::block_min;
     using add_up_helpers::block_sum;
     constexpr int BLOCK_X = 32;
     constexpr int TILE_I = 128;
     constexpr int ITEMS_I = TILE_I / BLOCK_X;
 
-    if (!add_up_is_new_launch() || !add_up_applies(values, total, lowest, n)) {
-        add_up_fallback(values, total, lowest, n);
-        return;
-    }
     // Any other launch would give wrong numbers.
-    if ((long long)(gridDim.x * 2) * TILE_I < n) __trap();
+    if ((long long)gridDim.x * 2 * TILE_I < n) __trap();
 
     __shared__ int total_part_shared[BLOCK_X / 32];
     __shared__ int lowest_part_shared[BLOCK_X / 32];
@@ -125,7 +113,7 @@ add_up(const int* values, int* total, int* lowest, int n) {
 
     int lowest_part = 0x7fffffff;
     int total_part = 0;
-    const bool is_aligned = reinterpret_cast<size_t>(values) % 16 == 0;
+    const bool is_aligned = (size_t)values % 16 == 0;
     if (is_aligned && i0 + ((int)threadIdx.x + 1) * 4 <= n) {
         const int first_i = threadIdx.x * 4;
         __align__(16) int values_vector[4];

@@ -36,7 +36,7 @@ def test_an_index_that_is_set_twice_does_not_become_an_array():
 def test_no_golden_output_has_a_numbered_name_a_repeated_test_or_an_idle_constant(path):
     text = path.read_text()
     assert not re.findall(r"\w+_\d+_\d+\b", text)
-    tests = re.findall(r"reinterpret_cast<size_t>\(\w+\) % \d+", text)
+    tests = re.findall(r"\(size_t\)(\w+)(?: \||\)? % \d+)", text)
     assert len(tests) == len(set(tests))
     assert all(len(re.findall(rf"\b{name}\b", text)) > 1 for name in re.findall(r"constexpr int (\w+)", text))
 

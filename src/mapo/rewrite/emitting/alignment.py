@@ -4,10 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
 
-from mapo.rewrite.ir import Binary, Block, Call, Comment, Constant, Declare, Expression, Name, Opaque, Program
-from mapo.rewrite.ir.build import all_of, conjuncts
-from mapo.rewrite.ir.printing import format_expression
+from mapo.rewrite.ir import (
+    Binary,
+    Block,
+    Call,
+    Cast,
+    Comment,
+    Constant,
+    Declare,
+    Expression,
+    Name,
+    Opaque,
+    Program,
+    Select,
+)
+from mapo.rewrite.ir.build import all_of, binary, conjuncts
 from mapo.rewrite.ir.statements import BLANK_LINE
 from mapo.rewrite.ir.traversal import (
     expressions,
@@ -15,10 +29,11 @@ from mapo.rewrite.ir.traversal import (
     names_used,
     names_written,
     operands,
+    rewrite,
     rewrite_block,
     statements,
 )
-from mapo.rewrite.ir.types import BOOL
+from mapo.rewrite.ir.types import BOOL, SIZE
 from mapo.rewrite.steps.naming import unused_name
 from mapo.rewrite.steps.vectors import ALIGNMENT
 
@@ -37,19 +52,60 @@ def with_one_alignment_test(program: Program, body: Block) -> Block:
     at = next(at for at, each in enumerate(body) if flag.name in names_used((each,)))
     while at and isinstance(above := body[at - 1], Comment | Declare) and above != BLANK_LINE and above.line:
         at -= 1
+    tests = list(dict.fromkeys(tests))
     tests = [test for test in tests if not any(_implies(other, test) for other in tests)]
-    ordered = sorted(tests, key=lambda test: "reinterpret_cast" not in format_expression(test))
-    return (*body[:at], Declare(flag.name, BOOL, all_of(ordered), qualifier="const"), *body[at:])
+    body = rewrite_block(body, partial(_in_whole_vectors, flag, tests))
+    return (*body[:at], Declare(flag.name, BOOL, all_of(_joined(tests)), qualifier="const"), *body[at:])
+
+
+def _multiple(test: Expression) -> tuple[Expression, int] | None:
+    """`n` and 4, of `n % 4 == 0`."""
+    match test:
+        case Binary("==", Binary("%", value, Constant(value=int(divisor))), Constant(value=0)):
+            return value, divisor
+    return None
 
 
 def _implies(stricter: Expression, test: Expression) -> bool:
-    """As `n % 8 == 0` does `n % 4 == 0`."""
-    match stricter, test:
-        case Binary("==", Binary("%", value, Constant(value=larger))), Binary(
-            "==", Binary("%", other, Constant(value=smaller))
-        ):
-            return value == other and larger > smaller and larger % smaller == 0
-    return False
+    """As `n % 8 == 0` does `n % 4 == 0` and `m * n % 8 == 0`."""
+    ours, theirs = _multiple(stricter), _multiple(test)
+    if not ours or not theirs or stricter == test or ours[1] % theirs[1]:
+        return False
+    return ours[0] == theirs[0] or (isinstance(ours[0], Name) and _has_factor(theirs[0], ours[0]))
+
+
+def _has_factor(product: Expression, factor: Expression) -> bool:
+    if isinstance(product, Binary) and product.operator == "*":
+        return _has_factor(product.left, factor) or _has_factor(product.right, factor)
+    return product == factor
+
+
+def _in_whole_vectors(flag: Name, tests: list[Expression], part: Expression) -> Expression | None:
+    """`is_aligned ? n - n % 4 : 0` is `is_aligned ? n : 0`, if the flag says that 4 divides `n`."""
+    if not isinstance(part, Select) or flag not in conjuncts(part.condition):
+        return None
+
+    def rule(inner: Expression) -> Expression | None:
+        match inner:
+            case Binary("-", whole, Binary("%", same, _) as rest) if whole == same:
+                test = binary("==", rest, 0)
+                return whole if any(each == test or _implies(each, test) for each in tests) else None
+        return None
+
+    return replace(part, then=rewrite(part.then, rule))
+
+
+def _joined(tests: list[Expression]) -> list[Expression]:
+    """The addresses first, with one test for all that need the same alignment."""
+    addresses, others = dict[int, list[Expression]](), list[Expression]()
+    for test in tests:
+        match _multiple(test):
+            case (Call("reinterpret_cast<size_t>", (pointer,)), int(size)):
+                addresses.setdefault(size, []).append(Cast(pointer, SIZE))
+            case _:
+                others.append(test)
+    bits = {size: reduce(partial(binary, "|"), each) for size, each in addresses.items()}
+    return [*(binary("==", binary("%", each, size), 0) for size, each in bits.items()), *others]
 
 
 def _is_test(part: Expression) -> bool:

@@ -28,7 +28,7 @@ from mapo.rewrite.ir.printing import format_expression
 from mapo.rewrite.ir.program import GRID_END
 from mapo.rewrite.ir.statements import DIMENSIONS
 from mapo.rewrite.ir.traversal import operands
-from mapo.rewrite.ir.types import LONG, VOID
+from mapo.rewrite.ir.types import INT, LONG, VOID
 from mapo.rewrite.steps.legality import refusal
 from mapo.rewrite.steps.nest import MOST_BLOCKS, first_origin, items, starts_early, threads_of, tile_of
 
@@ -75,8 +75,21 @@ class GridAxis:
             return literal_value(self.axis.start) != 0
         if (length := Polynomial.of(self.length).value()) is not None:
             return length <= (Polynomial.of(self.axis.start).value() or 0)
-        is_positive = isinstance(self.length, Name) and self.length.name in self.never_zero
-        return not (is_positive and self.axis.launched and not starts_early(self.axis))
+        return not (self.is_named_size and self.axis.launched)
+
+    @property
+    def is_named_size(self) -> bool:
+        """Whether its length is an argument at whose 0 the author's launch had no blocks."""
+        is_size = isinstance(self.length, Name) and self.length.name in self.never_zero
+        return is_size and not starts_early(self.axis)
+
+    @property
+    def is_empty(self) -> Expression:
+        stop, start = self.axis.stop, self.axis.start
+        match stop, literal_value(start):
+            case Binary("-", whole, cut), int(first) if whole.type == INT and (less := literal_value(cut)):
+                return binary("<=", whole, first + less)
+        return binary("<=", stop, start)
 
 
 def grid_axes(program: Program) -> list[GridAxis]:
@@ -106,14 +119,15 @@ def lacks_blocks(grid: list[GridAxis]) -> list[Expression]:
     wrong = []
     for along in grid:
         if not along.strides and along.axis.stop != GRID_END:
-            blocks, size = converted(along.count, LONG), tile_of(along.axis).size
+            blocks = converted(builtin("gridDim", along.dimension), LONG)
+            blocks, size = multiply(blocks, LAYERS if along.is_layered else 1), tile_of(along.axis).size
             covered = add(first_origin(along.axis), multiply(blocks, size) if size.value > 1 else blocks)
             wrong.append(binary("<", covered, along.axis.stop))
     return wrong
 
 
 def is_empty(grid: list[GridAxis]) -> list[Expression]:
-    return [binary("<=", along.axis.stop, along.axis.start) for along in grid if along.may_be_empty]
+    return [along.is_empty for along in grid if along.may_be_empty]
 
 
 def trap_if(tests: list[Expression]) -> If:
@@ -129,9 +143,11 @@ def fits_old_grid(program: Program) -> bool:
     )
 
 
-def launch_shape(program: Program, known: Container[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def launch_shape(
+    program: Program, known: Container[str], *, may_be_empty: bool = True
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The grid and the block of a bound nest as launch options, which can use the `known` constants."""
-    grid = {each.dimension: _blocks(program, each, known) for each in grid_axes(program)}
+    grid = {each.dimension: _blocks(program, each, known, may_be_empty) for each in grid_axes(program)}
     return _in_order(grid | ({"z": str(LAYERS)} if program.marks_grid else {})), block_shape(program)
 
 
@@ -145,7 +161,7 @@ def _in_order(shape: dict[Dimension, str]) -> tuple[str, ...]:
     return tuple(shape.get(dimension, "1") for dimension in DIMENSIONS if dimension <= max(shape))
 
 
-def _blocks(program: Program, along: GridAxis, known: Container[str]) -> str:
+def _blocks(program: Program, along: GridAxis, known: Container[str], may_be_empty: bool) -> str:
     if along.axis.stop == GRID_END:
         return GRID_END.name
     length = as_size(along.length, known)
@@ -154,7 +170,9 @@ def _blocks(program: Program, along: GridAxis, known: Container[str]) -> str:
         raise refusal(program, reason, along.axis)
     size = tile_of(along.axis).size.value * (LAYERS if along.is_layered else 1)
     blocks = tiles_for(length, int(size))
-    blocks = apply("max", blocks, 1) if along.may_be_empty else blocks
+    blocks = (
+        apply("max", blocks, 1) if may_be_empty and along.may_be_empty and not along.is_named_size else blocks
+    )
     return str(apply("min", blocks, MOST_BLOCKS) if along.strides else blocks)
 
 

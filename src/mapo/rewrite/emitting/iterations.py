@@ -69,7 +69,8 @@ def local_index(program: Program, loop: Loop) -> Name:
 def positioned(program: Program, loop: Loop, offset: Expression, body: Block) -> Block:
     """`body` after the declaration of a tiled loop's index, at an offset in its tile."""
     local, difference = local_index(program, loop), offset_in_tile(loop)
-    body = rewrite_block(body, lambda part: local if part == difference else None)
+    is_first = offset == integer(0)
+    body = rewrite_block(body, lambda part: (offset if is_first else local) if part == difference else None)
     declarations: Block = ()
     if local.name in names_used(body) and offset != local:
         declarations, offset = (Declare(local.name, INT, offset, qualifier="const"),), local

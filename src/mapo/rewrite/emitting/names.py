@@ -6,9 +6,18 @@ import re
 from collections.abc import Set
 from functools import partial
 
-from mapo.rewrite.ir import Block, Declare, Expression, Loop, Program
+from mapo.rewrite.ir import Block, Constant, Declare, Expression, Loop, Program
+from mapo.rewrite.ir.printing import format_block
 from mapo.rewrite.ir.renaming import renamed
-from mapo.rewrite.ir.traversal import names_declared, names_in, names_used, visible_after, with_blocks
+from mapo.rewrite.ir.traversal import (
+    expressions,
+    names_declared,
+    names_in,
+    names_used,
+    statements,
+    visible_after,
+    with_blocks,
+)
 from mapo.rewrite.ir.types import BOOL
 
 
@@ -20,12 +29,26 @@ def with_plain_names(program: Program, block: Block, outer: Set[str] = frozenset
         if isinstance(statement, Loop):
             block = (*block[:at], *_plainer(statement.index.name, (statement,), taken), *block[at + 1 :])
         elif isinstance(statement, Declare) and statement.qualifier in ("", "const"):
-            block = (*block[:at], *_plainer(statement.name, block[at:], taken))
+            hidden = _may_hide(program, statement, block) if statement.line else set()
+            block = (*block[:at], *_plainer(statement.name, block[at:], taken - hidden))
         own = (with_blocks(block[at], lambda _: ()),)
         inside = with_blocks(block[at], partial(with_plain_names, program, outer=taken | names_declared(own)))
         block = (*block[:at], inside, *block[at + 1 :])
         taken |= visible_after(own)
     return block
+
+
+def _may_hide(program: Program, declared: Declare, block: Block) -> set[str]:
+    """A variable that the author set twice gets its name back, if no other of that name shares its scope."""
+    stem = re.sub(r"_\d+$", "", declared.name)
+    if stem == declared.name:
+        return set()
+    is_local = stem in names_declared(program.body) and stem not in program.parameters
+    is_indexing = any(isinstance(each, Loop) and each.index.name == stem for each in statements(program.body))
+    scope = block[block.index(declared) :]
+    texts = [format_block(scope), *(part.text for part in expressions(scope) if isinstance(part, Constant))]
+    is_needed = stem in visible_after(block) or stem in re.findall(r"\w+", " ".join(texts))
+    return {stem} if is_local and not is_indexing and not is_needed else set()
 
 
 def _plainer(name: str, scope: Block, taken: Set[str]) -> Block:

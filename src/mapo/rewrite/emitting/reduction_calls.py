@@ -144,7 +144,7 @@ def _definition(program: Program, helper: _Helper, local_name: Callable[[str], s
         if helper.team == "group":
             template.append(f"int {lanes}")
             parameters.append(f"unsigned {format_expression(mask)}")
-        distance = Name(local_name("distance"), INT)
+        distance = Name(local_name("offset"), INT)
         shuffle = Shuffle("xor", mask, value, distance, integer(WARP_SIZE), of)
         is_repeated = sum(part == shuffle for part in expressions(merging(shuffle))) > 1
         steps = (

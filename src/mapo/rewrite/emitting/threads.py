@@ -11,6 +11,7 @@ from mapo.rewrite.emitting.fission import is_cut
 from mapo.rewrite.emitting.grid import GridAxis, grid_axes
 from mapo.rewrite.emitting.iterations import Iterations, in_range, local_index, positioned
 from mapo.rewrite.emitting.names import with_plain_names, without_repeated_bounds
+from mapo.rewrite.emitting.shortening import shortened, with_named_ends
 from mapo.rewrite.emitting.tidying import tidied
 from mapo.rewrite.ir import (
     Barrier,
@@ -40,6 +41,7 @@ from mapo.rewrite.ir.build import (
     subtract,
 )
 from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.renaming import renamed
 from mapo.rewrite.ir.statements import BLANK_LINE
 from mapo.rewrite.ir.traversal import names_declared, names_in, names_written, rewrite_statements, statements
 from mapo.rewrite.ir.types import SIZE
@@ -63,11 +65,12 @@ def as_threads(program: Program, opening: Block = ()) -> Program:
 
     `opening` comes first, after the constants.
     """
-    is_nest = bool(program.axes)
+    axes, is_nest = program.axes, bool(program.axes)
     if is_nest:
         program = _bound(program)
     body = rewrite_statements(program.body, lambda statement: _plain_loop(program, statement))
-    body = tidied((*program.constants, *opening, *body), drops_constants=is_nest)
+    body = (*program.constants, *with_named_ends(program, axes, (*opening, *body)))
+    body = tidied(shortened(program, body) if is_nest else body, drops_constants=is_nest)
     body = with_one_alignment_test(program, body)
     body = without_repeated_bounds(body, {scalar.name for scalar in program.scalars}) if is_nest else body
     return replace(program, body=with_plain_names(program, body), constants=())
@@ -79,7 +82,9 @@ def _bound(program: Program) -> Program:
     program = replace(program, constants=(*own, *program.constants))
     counts: dict[str, Constant] = {}
     for axis in program.axes:
-        if items(axis) > 1:
+        if items(axis) > 1 and threads_of(axis).count.value == 1:
+            counts[axis.index.name] = tile_of(axis).size
+        elif items(axis) > 1:
             share = binary("/", tile_of(axis).size, threads_of(axis).count)
             program, counts[axis.index.name] = define(program, f"ITEMS_{axis.index.name.upper()}", share)
     grid = grid_axes(program)
@@ -115,9 +120,16 @@ def _is_constant(statement: Statement) -> TypeGuard[Declare]:
 def _at_tile(program: Program, along: GridAxis, body: Block) -> Block:
     """`body` where the origin of the block's tile is known and, if a thread has only one, its index."""
     axis, tile, threads = along.axis, tile_of(along.axis), threads_of(along.axis)
+    variable = tile.origin
     if items(axis) == 1:
         offset = builtin("threadIdx", threads.dimension) if threads.count.value > 1 else integer(0)
         body = positioned(program, axis, offset, body)
+        # A tile of one iteration starts at its index.
+        first, rest = body[0], body[1:]
+        is_origin = isinstance(first, Declare) and first.value == variable and first.type == variable.type
+        if is_origin and (merged := renamed(rest, {variable.name: axis.index.name})):
+            is_hidden = axis.index.name in names_declared(rest)
+            variable, body = (variable, body) if is_hidden else (axis.index, merged)
 
     def scaled(count: Expression) -> Expression:
         count = converted(count, axis.index.type) if axis.index.type.size == SIZE.size else count
@@ -125,8 +137,16 @@ def _at_tile(program: Program, along: GridAxis, body: Block) -> Block:
 
     origin = add(first_origin(axis), scaled(along.position))
     if along.strides:
-        return (Loop(tile.origin, origin, axis.stop, body, scaled(along.count)),)
-    return (Declare(tile.origin.name, tile.origin.type, origin, qualifier="const"), *body)
+        return (Loop(variable, origin, axis.stop, body, scaled(along.count)),)
+    return (Declare(variable.name, variable.type, origin, qualifier="const"), *body)
+
+
+def returns_early(program: Program) -> bool:
+    """Whether a thread of a bound nest that is out of range returns before it does anything."""
+    body = point_body(program)
+    is_plain = all(items(axis) == 1 for axis in program.axes) and not program.peels_edges
+    is_joint = any(isinstance(each, PerThread) or is_cut(each) for each in body)
+    return is_plain and not is_joint and not any(along.strides for along in grid_axes(program))
 
 
 def _tile_body(iterations: Iterations, can_return: bool) -> Block:

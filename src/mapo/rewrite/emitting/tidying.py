@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import replace
-from itertools import pairwise
+from functools import partial
+from itertools import takewhile
+from typing import TypeGuard
 
 from mapo.rewrite.ir import Block, Constant, Declare, If, Loop, Opaque, PerThread, Statement
-from mapo.rewrite.ir.build import TRUE, substituted
+from mapo.rewrite.ir.build import TRUE, integer, substituted
 from mapo.rewrite.ir.printing import format_block
 from mapo.rewrite.ir.traversal import (
     expressions,
@@ -17,10 +19,14 @@ from mapo.rewrite.ir.traversal import (
     names_in,
     names_used,
     operands,
+    replace_statement,
+    rewrite_block,
     rewrite_statements,
     with_blocks,
 )
+from mapo.rewrite.ir.types import INT
 from mapo.rewrite.normalize.locals import without_stray_blank_lines
+from mapo.rewrite.steps.naming import origin_name
 from mapo.rewrite.steps.nest import code
 
 
@@ -50,7 +56,7 @@ def _unmarked(block: Block) -> Block:
 def _tidied(block: Block) -> Block:
     kept: list[Statement] = []
     needed: set[str] = set()
-    for original in reversed(block):
+    for original in reversed(_without_zeros(block)):
         statement = with_blocks(original, _tidied)
         if not _is_idle(statement, needed):
             kept.insert(0, statement)
@@ -96,12 +102,33 @@ def _unbraced(block: Block) -> Block:
 
 def _merged(block: Block) -> Block:
     """`i0 = blockIdx.x * 256; i = i0 + threadIdx.x;` as one line, if that is all that `i0` is for."""
-    for position, (first, second) in enumerate(pairwise(block)):
-        if not (isinstance(first, Declare) and isinstance(second, Declare) and first.value and second.value):
+    for at, origin in enumerate(block):
+        if not _is_ours(origin) or not origin.value:
             continue
-        is_ours = first.line == second.line == 0 and first.qualifier == second.qualifier == "const"
-        is_origin = any(name.startswith("blockIdx") for name in names_in(first.value))
-        if is_ours and is_origin and first.name not in names_used(block[position + 2 :]):
-            one = replace(second, value=substituted(second.value, {first.name: first.value}))
-            return _merged((*block[:position], one, *block[position + 2 :]))
+        ours = tuple(takewhile(_is_ours, block[at + 1 :]))
+        users = [each for each in ours if _is_ours(each) and origin.name in names_used((each,))]
+        is_origin = any(name.startswith("blockIdx") for name in names_in(origin.value))
+        if is_origin and len(users) == 1 and origin.name not in names_used(block[at + 1 + len(ours) :]):
+            (index,) = users
+            if index.value and origin.name.startswith(origin_name(index.name)):
+                one = replace(index, value=substituted(index.value, {origin.name: origin.value}))
+                return _merged((*block[:at], *replace_statement(block[at + 1 :], index, (one,))))
+    return block
+
+
+def _is_ours(statement: Statement) -> TypeGuard[Declare]:
+    return isinstance(statement, Declare) and not statement.line and statement.qualifier == "const"
+
+
+def _without_zeros(block: Block) -> Block:
+    """An offset that is always 0 needs no name."""
+    for at, each in enumerate(block):
+        rest = block[at + 1 :]
+        if (
+            _is_ours(each)
+            and (each.value, each.type) == (integer(0), INT)
+            and each.name not in names_declared(rest)
+        ):
+            rule = partial(substituted, values={each.name: integer(0)})
+            block = (*block[: at + 1], *rewrite_block(rest, rule))
     return block

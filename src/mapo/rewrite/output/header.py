@@ -8,13 +8,17 @@ from mapo.kernel import Kernel
 from mapo.launch import LaunchOptions, format_options, parse_options
 from mapo.launch.option_text import split_words
 
-_WIDTH = 100
+_WIDTH = 110
 _OLD_LAUNCH = "// The launch was:"
 
 
 def header_lines(original: SourceKernel, recipe: str, assumptions: Sequence[str]) -> list[str]:
     lines = ["// Rewritten by Mapo, with this recipe:", *(f"//   {line}" for line in recipe.splitlines())]
-    lines += assumption_lines(assumptions)
+    lines += [
+        line
+        for each in assumptions
+        for line in textwrap.wrap(each, _WIDTH, initial_indent="// ", subsequent_indent="//   ")
+    ]
     old = original.options
     shape = LaunchOptions(grid=old.grid, block=old.block, shared=old.shared)
     lines.append(" ".join([_OLD_LAUNCH, *format_options(shape, original.source.path.parent)]))

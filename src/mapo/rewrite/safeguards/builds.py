@@ -8,12 +8,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 from clang.cindex import CursorKind
 
 from mapo.frontends import SourceKernel
 from mapo.frontends.cuda.conditionals import Branch, Conditional, conditionals
 from mapo.frontends.cuda.finding import Found
+from mapo.frontends.cuda.outline import Declaration
 from mapo.frontends.cuda.syntax import syntax_of
 from mapo.frontends.cuda.tokens import Directive, spelled
 from mapo.frontends.cuda.unit import UnitFile
@@ -24,6 +26,11 @@ _TOOLCHAIN = re.compile(
     r"__(CUDACC\w*|NVCC__|HIP\w*|cplusplus|GNUC\w*|clang\w*|linux__|APPLE__|has_\w+)|_OPENMP|_MSC_VER|_?WIN(32|64)"
     r"|CUDA(RT)?_VERSION|defined"
 )
+_ALIASES = (CursorKind.TYPEDEF_DECL, CursorKind.TYPE_ALIAS_DECL)
+_DECLARING = frozenset(
+    ("typedef", "using", "struct", "class", "union", "enum", "namespace", "template", "operator")
+)
+_QUALIFIERS = frozenset(("__device__", "__host__", "__forceinline__"))
 
 
 @dataclass(frozen=True)
@@ -113,7 +120,6 @@ def _deciding_groups(
                 if spans.get(other) and other is not own.file
             ]
             spans[file] += [span for span in needed if span not in spans[file]]
-    declared = {one.name for one in used}
     for file in files:
         bodies = [one.body for one in found.outline.declarations if one.file is file and one.body]
         for group in conditionals(found.outline.unit, file):
@@ -122,13 +128,23 @@ def _deciding_groups(
                     yield file, group
                 continue
             is_outside_functions = not any(_overlap(group.span, body) for body in bodies)
-            skipped = (
-                token for one in group.branches if not one.is_taken for token in file.lexed.code_in(one.span)
-            )
+            skipped = [file.lexed.code_in(one.span) for one in group.branches if not one.is_taken]
             if any(_overlap(group.span, span) for span in spans[file]) or (
-                is_outside_functions and any(token.text in declared for token in skipped)
+                is_outside_functions
+                and any(_may_matter(found, [token.text for token in each], used) for each in skipped)
             ):
                 yield file, group
+
+
+def _may_matter(found: Found, skipped: Sequence[str], used: Sequence[Declaration]) -> bool:
+    """Whether it could redeclare or overload something. Unrelated functions that only name a type cannot."""
+    named = [one for one in used if one.name in skipped]
+    if not named or any(one.kind not in _ALIASES for one in named) or _DECLARING.intersection(skipped):
+        return bool(named)
+    depths = accumulate((text == "{") - (text == "}") for text in skipped)
+    outside = {text for text, depth in zip(skipped, depths, strict=True) if not depth}
+    called = {text for text, after in pairwise(skipped) if after == "("} & outside
+    return bool(called & found.reach.names or outside & found.outline.unit.macros.keys() - _QUALIFIERS)
 
 
 def _still_hold(found: Found, file: UnitFile, group: Conditional, tested: Set[str]) -> bool:

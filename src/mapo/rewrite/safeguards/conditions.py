@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mapo.rewrite.ir import Call, Expression, Name, Program, Unary
@@ -12,14 +12,15 @@ from mapo.rewrite.ir.printing import WIDTH, format_block, format_expression, wra
 from mapo.rewrite.ir.traversal import subexpressions
 from mapo.rewrite.ir.types import BOOL, POINTER
 from mapo.rewrite.safeguards.constants import tiles_fit
+from mapo.rewrite.safeguards.launcher import instance_test
 from mapo.rewrite.safeguards.original import LARGEST_END, Original
 from mapo.rewrite.safeguards.overlap import Buffers, Test
 from mapo.rewrite.safeguards.portable import defined_first, portable
+from mapo.rewrite.safeguards.predicates import WHY_A_LARGEST_END, Predicate
 from mapo.rewrite.safeguards.ranges import AddressRanges
 from mapo.rewrite.steps.legality import refusal
 from mapo.rewrite.steps.whole_tiles import IS_FINITE
 
-ON_BOTH_SIDES = "static inline __host__ __device__"
 _NULL_TEST = r"\b{0}\s*(?:[!=]=|\?|&&)|(?:if\s*\(|&&|!|[!=]=)\s*{0}\s*[)&|;]"
 SAME_TEXT = """\
 #ifndef MAPO_SAME_TEXT
@@ -125,46 +126,38 @@ class Conditions:
         for name, others in self.watched.items():
             yield f"Tested, with a trap: no index leads from {name} into {' or '.join(others)}."
 
-    def function(self, job: str = "applies", subject: str = "the rewritten kernel") -> str:
-        """`NAME_applies`, after what it needs."""
+    def predicate(
+        self, job: str = "applies", subject: str = "the rewritten kernel", *, is_shared: bool = True
+    ) -> Predicate:
         original, indent = self.original, self.original.indent
-        name, same = original.name_for(job), original.name_for("same_text")
         lines = []
         for use, body in original.build.macros:
             flag = original.local_name(f"has_same_{use.partition('(')[0].lower()}")
-            lines.append(f"{indent}constexpr bool {flag} = MAPO_SAME_TEXT({same}, {use}, {body});")
-            lines.append(f"{indent}if (!{flag}) return false;")
+            same = f"MAPO_SAME_TEXT({original.name_for('same_text')}, {use}, {body})"
+            lines += [f"{indent}constexpr bool {flag} = {same};", f"{indent}if (!{flag}) return false;"]
         ranges = self.ranges
         spanned = [name for pair, test in self.on_buffers if test is not Test.UNEQUAL for name in pair]
         declared = ranges.declarations(spanned)
         apart = [self._apart(pair, test) for pair, test in self.on_buffers]
         early = [*ranges.conditions(spanned), *self.on_scalars, *self.on_sizes]
         early = defined_first(self.program, early, [each.value for each in declared if each.value])
-        if any(LARGEST_END in subexpressions(each) for each in early):
-            lines.append(f"{indent}// An index may pass its end by a tile, and must still fit an int.")
-        if apart and early:
+        if declared and early:
+            lines += [indent + WHY_A_LARGEST_END.text] * (LARGEST_END in subexpressions(all_of(early)))
             lines += wrapped(indent, 1, "if (", negation(all_of(early)), ") return false;")
         for start, end in zip(declared[::2], declared[1::2], strict=True):
             pair = format_block((start, end), indent, 1).splitlines()
             both = f"{pair[0][:-1]}, {pair[-1].strip().removeprefix('const size_t ')}"
             lines += [both] if len(pair) == 2 and len(both) <= WIDTH else pair
-        lines += wrapped(indent, 1, "return ", all_of(apart or early), ";")
-        before = (
-            SAME_TEXT.format(name=same, indent=indent) + "\n"
-            if original.build.macros and job == "applies"
-            else ""
-        )
+        test = all_of(apart if declared else [*apart, *early])
         comment = f"// Whether {subject} is right for these arguments."
-        return before + predicate(
-            original, comment, name, ["dim3 gridDim"] * self._takes_grid, lines, otherwise="false"
-        )
+        return Predicate(original, job, comment, test, "false", tuple(lines), is_shared)
 
-    def call(self, job: str = "applies", grid: str = "gridDim") -> str:
-        return self.original.signature.call(self.original.name_for(job), *[grid] * self._takes_grid)
-
-    @property
-    def _takes_grid(self) -> bool:
-        return self.program.grid_axis is not None
+    def prelude(self) -> list[str]:
+        """The definitions that its predicates and their callers need."""
+        original = self.original
+        same_text = SAME_TEXT.format(name=original.name_for("same_text"), indent=original.indent)
+        parts = [instance_test(original)] if self.pins_instance else []
+        return parts + [same_text] * bool(original.build.macros)
 
     def _apart(self, pair: tuple[str, str], test: Test) -> Expression:
         ranges = self.ranges
@@ -196,18 +189,4 @@ def _cannot_test(pair: tuple[str, str]) -> str:
     return (
         f"Mapo cannot test at run time whether {pair[0]} and {pair[1]} overlap; if they never do,"
         " give --assume distinct or declare them __restrict__"
-    )
-
-
-def predicate(
-    original: Original, comment: str, name: str, first: Sequence[str], lines: list[str], *, otherwise: str
-) -> str:
-    """`otherwise` is its value in another build, in which its names may mean nothing."""
-    lines = [*original.local_names, *lines]
-    if condition := original.build.condition:
-        if "__CUDA_ARCH__" in condition:
-            condition = f"!defined(__CUDA_ARCH__) || ({condition})"
-        lines = [f"#if {condition}", *lines, "#else", f"{original.indent}return {otherwise};", "#endif"]
-    return "\n".join(
-        [comment, *original.signature.head(f"{ON_BOTH_SIDES} bool", name, *first), *lines, "}\n"]
     )

@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mapo.rewrite.ir.printing import WIDTH, listed
+from mapo.launch import names_in
+from mapo.rewrite.ir import Name
+from mapo.rewrite.ir.build import all_of
+from mapo.rewrite.ir.printing import WIDTH, listed, wrapped
+from mapo.rewrite.ir.types import BOOL
+from mapo.rewrite.output.host_arithmetic import as_host_code, as_host_shape, in_variables
 from mapo.rewrite.safeguards.original import OPT_IN, Original
 from mapo.rewrite.safeguards.sites import call_of_launcher
 from mapo.source_file import Span
@@ -16,6 +21,7 @@ _SETTINGS = (("dim3", "grid"), ("dim3", "block"), ("size_t", "shared"), ("cudaSt
 @dataclass(frozen=True)
 class Launcher:
     original: Original
+    least_sizes: tuple[tuple[str, int], ...] = ()  # below which the original is faster
 
     @property
     def settings(self) -> list[str]:
@@ -49,19 +55,30 @@ class Launcher:
                 *self._launch(other, self.settings),
             ]
             opening = "} else if ("
-        test = f"{indent}{opening}{' && '.join(tests)}) {{"
-        lines += (
-            [test]
-            if len(test) <= WIDTH
-            else test.replace(" && ", f" &&\n{indent}{' ' * len(opening)}").split("\n")
-        )
+        least = dict(self.least_sizes)
+        tests = [each for each in tests if each.removesuffix(" > 0") not in least]
+        tests += [f"{name} >= {size}" for name, size in least.items()]
+        lines += wrapped(indent, 1, opening, all_of(Name(each, BOOL) for each in tests), ") {")
         lines += [2 * indent + line for line in before]
         lines += [*self._launch(signature.name, [*new_launch, self.settings[-1]]), f"{indent}}} else {{"]
         lines += [*self._launch(original.name_for("original"), self.settings), f"{indent}}}", "}"]
         if any(one.serves_variants for one in original.sites.routed):
             lines.append(f"#define {self._marker}")
-        comment = "// Takes the original's launch, and runs the rewritten kernel wherever that is right."
+        wherever = "right and faster" if least else "right"
+        comment = (
+            f"// Takes the original's launch, and runs the rewritten kernel wherever that is {wherever}."
+        )
         return "\n".join([comment, *self.head(" {"), *original.local_names, *lines]) + "\n"
+
+    def new_settings(
+        self, grid: Sequence[str], block: Sequence[str], shared: str | None
+    ) -> tuple[list[str], list[str]]:
+        """Declarations, and what then stands between the new launch's chevrons, before the stream."""
+        named = {name for each in (*grid, *block) for name in names_in(each) if name.isupper()}
+        macros = named - {*self.original.signature.arguments}  # which may lack parentheses
+        spellings = {name: f"({name})" for name in macros}
+        lines, new_grid = in_variables("new_grid", grid, spellings, self.original.local_name)
+        return lines, [new_grid, as_host_shape(block, spellings), as_host_code(shared or "0", {})]
 
     def edits(self) -> tuple[tuple[Span, str], ...]:
         original, name = self.original, self.original.name_for("launch")

@@ -11,25 +11,33 @@ from mapo.rewrite.emitting import as_threads, format_body, format_header, launch
 from mapo.rewrite.emitting.async_copies import with_async_copies
 from mapo.rewrite.emitting.grid import grid_axes, is_empty, lacks_blocks, other_block, trap_if
 from mapo.rewrite.emitting.reduction_calls import with_helper_calls
-from mapo.rewrite.ir import Barrier, Block, Call, Expression, If, Jump, Name, Program
-from mapo.rewrite.ir.build import all_of, any_of, negation
+from mapo.rewrite.emitting.threads import returns_early
+from mapo.rewrite.ir import Barrier, Block, Call, Comment, If, Jump, Name, Program
+from mapo.rewrite.ir.build import TRUE, any_of, conjuncts, negation
+from mapo.rewrite.ir.printing import format_block, format_expression
+from mapo.rewrite.ir.program import GRID_END
 from mapo.rewrite.ir.statements import BLANK_LINE
 from mapo.rewrite.ir.traversal import expressions, loops, statements
 from mapo.rewrite.ir.types import BOOL
+from mapo.rewrite.normalize.locals import without_stray_blank_lines
 from mapo.rewrite.results import Rewritten
 from mapo.rewrite.safeguards import fallback
 from mapo.rewrite.safeguards.conditions import Conditions
 from mapo.rewrite.safeguards.constants import named_constants, with_tiles_that_fit
-from mapo.rewrite.safeguards.launcher import Launcher, instance_test, notes_on_launches, shape_in_words
+from mapo.rewrite.safeguards.launcher import Launcher, notes_on_launches, shape_in_words
 from mapo.rewrite.safeguards.marks import Mark, mark_for
+from mapo.rewrite.safeguards.old_launch import always_covers, covers
 from mapo.rewrite.safeguards.original import Original
-from mapo.rewrite.safeguards.plain import plain_fallback
+from mapo.rewrite.safeguards.plain import plain_stand_in
 from mapo.rewrite.safeguards.portable import defined_first, portable
+from mapo.rewrite.safeguards.predicates import Predicate
 from mapo.rewrite.safeguards.promises import enclosed
-from mapo.rewrite.safeguards.thin_shapes import least_sizes
-from mapo.rewrite.safeguards.versions import WHY_IT_TRAPS, in_this_build, statement_of
+from mapo.rewrite.safeguards.standing_in import by_old_threads
+from mapo.rewrite.safeguards.versions import WHY_IT_TRAPS, call_of, in_this_build, statement_of
 from mapo.rewrite.steps.legality import refusal
-from mapo.rewrite.steps.naming import in_authors_terms
+from mapo.rewrite.steps.naming import in_authors_terms, unused_name
+
+_END_OF_OPENING = Comment("// The tests end here.")
 
 
 def guarded_nest(original: Original, program: Program) -> Rewritten:
@@ -66,11 +74,20 @@ class _Nest:
         return self.takes_any_launch or self.conditions.depend_on_arguments or self.conditions.depend_on_build
 
     @property
-    def _tests_arguments(self) -> bool:
-        """Whether `NAME_applies` is called, and could be false."""
-        conditions = self.conditions
-        has_sizes = bool(conditions.on_sizes) and (self.has_fallback or self.has_launcher)
-        return conditions.depend_on_arguments or bool(self.original.build.condition) or has_sizes
+    def _is_told_apart(self) -> bool:
+        """Whether `NAME_falls_back` is written, which tells old launches from the new one."""
+        return self.has_fallback and self.mark is not Mark.NOTHING
+
+    @cached_property
+    def _applies(self) -> Predicate:
+        is_in_other_builds = self._is_told_apart and bool(self.original.build.condition)
+        return self.conditions.predicate(is_shared=self.has_launcher or is_in_other_builds)
+
+    @cached_property
+    def _covers(self) -> Predicate:
+        original, coverage = self.original, self.program.coverage
+        tests_own_launch = self._is_told_apart and not always_covers(original, coverage)
+        return covers(original, coverage, is_shared=self.has_launcher or tests_own_launch)
 
     @property
     def _lends_positions(self) -> bool:
@@ -88,7 +105,7 @@ class _Nest:
             grid, block = launch_shape(self.program, self._known)
             shared = None if self.program.is_recovered else shared
             shared = str(fallback.MARK_BYTES) if self.mark is Mark.SHARED else shared
-        below = self._launcher(grid, block, shared) if self.has_launcher else ""
+        below = self._launcher(block, shared) if self.has_launcher else ""
         grid = (*(options.grid or ())[:1], *grid[1:]) if self.program.grid_axis else grid
         grid, block = (
             self._or_old(grid, options.grid or (), "1"),
@@ -125,70 +142,58 @@ class _Nest:
     @cached_property
     def _threads(self) -> tuple[Program, int, list[tuple[str, str]]]:
         """With where the statements after its opening tests start, and the functions that they call."""
-        opening = self._opening()
-        threads = as_threads(self.program, opening)
+        threads = as_threads(self.program, (*self._opening(), _END_OF_OPENING))
         body, reducing = with_helper_calls(threads, threads.body, self.original.local_name)
         body, copying = with_async_copies(threads, body, self.original.local_name)
-        return replace(threads, body=body), body.index(opening[-1]) + 1, [*reducing, *copying]
+        start = body.index(_END_OF_OPENING)
+        return replace(threads, body=body[:start] + body[start + 1 :]), start, [*reducing, *copying]
 
     def _definition(self) -> str:
-        threads, start, helpers = self._threads
+        original, (threads, start, helpers) = self.original, self._threads
         body = with_tiles_that_fit(threads, self.program, start)
         if self.has_fallback:
-            body = (*body[:start], BLANK_LINE, *enclosed(self.conditions, threads, body[start + 1 :]))
+            fast = without_stray_blank_lines(body[start:])
+            body = (*body[:start], BLANK_LINE, *enclosed(self.conditions, threads, fast))
             threads = replace(threads, restricted=frozenset())
         called = {
             part.function.partition("<")[0] for part in expressions(threads.body) if isinstance(part, Call)
         }
         names = sorted({name for name, _ in helpers} & called)
-        body = (
-            *(statement_of(f"using {self.original.name_for('helpers')}::{each}") for each in names),
-            *body,
-        )
-        text = in_this_build(self.conditions, format_body(threads, body), self._fall_back())
-        return (
-            format_header(threads, self.original.launch.block.size, takes_any_block=self.takes_any_launch)
-            + text
-        )
+        body = (*(statement_of(f"using {original.name_for('helpers')}::{each}") for each in names), *body)
+        text = format_body(threads, without_stray_blank_lines(body))
+        if self._is_told_apart:
+            test = Name(original.signature.call(original.name_for("falls_back")), BOOL)
+            leave = format_block((If(test, (Jump("return"),)),), original.indent, 1)
+            text = f"{leave}\n{in_this_build(self.conditions, text, ())}"
+        elif self.has_fallback:
+            text = in_this_build(self.conditions, text, self._under_old_launch())
+        head = format_header(threads, original.launch.block.size, takes_any_block=self.takes_any_launch)
+        return f"{head}{{\n{text}}}"
 
     def _opening(self) -> Block:
-        program, name = self.program, self.original.name_for
-        grid = grid_axes(program)
-        is_told_apart = self.has_fallback and self.mark is not Mark.NOTHING
-        wrong = [
-            *other_block(program) * (not is_told_apart and self.mark is not Mark.SHARED),
-            *lacks_blocks(grid),
-        ]
-        if program.keeps_grid:
-            wrong += map(negation, defined_first(program, program.coverage))
-        is_new = _call(f"{name('is_new_launch')}()")
-        if not self.has_fallback:
-            wrong += [negation(is_new)] * (self.mark is Mark.SHARED)
-            wrong += map(negation, defined_first(program, self.conditions.on_sizes))
-            tests: Block = (BLANK_LINE, WHY_IT_TRAPS, trap_if(wrong))
-        else:
-            unfit = [negation(_call(self.conditions.call()))] * self._tests_arguments
-            leave = (*self._fall_back(), Jump("return"))
-            if is_told_apart:
-                tests = (BLANK_LINE, If(any_of([negation(is_new), *unfit]), leave))
-                tests += (WHY_IT_TRAPS, trap_if(wrong)) if wrong else ()
-            else:
-                tests = (BLANK_LINE, If(any_of([*wrong, *unfit]), leave))
-        empty = is_empty(grid)
-        return (*tests, *([If(any_of(empty), (Jump("return"),))] if empty else []))
+        program, grid, applies = self.program, grid_axes(self.program), self._applies
+        wrong, tests = lacks_blocks(grid), Block()
+        if not self._is_told_apart:
+            wrong = [*other_block(program), *wrong]
+            wrong += map(negation, defined_first(program, program.coverage) if program.keeps_grid else ())
+            wrong += map(negation, conjuncts(applies.holds()))
+        if self.has_fallback and not self._is_told_apart:
+            tests = (*applies.explanation, If(any_of(wrong), (*self._under_old_launch(), Jump("return"))))
+        elif wrong:
+            if self.mark is Mark.SHARED and not self.has_fallback:
+                tests, unmarked = fallback.lacks_shared_mark(unused_name(program, "dynamic_bytes"))
+                wrong = [unmarked, *wrong]
+            tests += (WHY_IT_TRAPS, trap_if(wrong))
+        empty = [] if returns_early(program) else is_empty(grid)
+        return (BLANK_LINE, *tests, *([If(any_of(empty), (Jump("return"),))] if empty else []))
 
-    def _fall_back(self) -> Block:
-        signature, name = self.original.signature, self.original.name_for
-        if self.mark is not Mark.NOTHING:
-            return (statement_of(signature.call(name("fallback"))),)
-        run = statement_of(signature.call(name("as_written")))
-        if self.takes_any_launch:
-            return (run,)
-        return trap_if([negation(_call(signature.call(name("covers"), *fallback.SHAPES)))]), run
+    def _under_old_launch(self) -> Block:
+        run = call_of(self.original, "as_written", *fallback.POSITIONS * self._lends_positions)
+        is_tested = not self.takes_any_launch and self._covers.holds() != TRUE
+        return (trap_if([negation(self._covers.holds())]), run) if is_tested else (run,)
 
     def _above(self) -> str:
         original, conditions, parts = self.original, self.conditions, []
-        stands_in = self.has_fallback and self.mark is not Mark.NOTHING
         # Inlined helpers are those of one build and one instance.
         can_stand_in = not (original.helpers_read_positions and (original.build or conditions.pins_instance))
         if self.has_fallback:
@@ -197,22 +202,33 @@ class _Nest:
             )
         elif self.has_launcher:
             parts.append(Launcher(original).original_kernel(original.body))
-        parts += [instance_test(original)] if conditions.pins_instance else []
-        parts += [conditions.function()] if self._tests_arguments else []
-        if self.has_launcher or stands_in or (self.has_fallback and not self.takes_any_launch):
-            parts.append(fallback.covers(original, self.program.coverage))
-        if stands_in or self.mark is Mark.SHARED:
-            in_shared = self.mark is Mark.SHARED
-            parts.append(fallback.is_new_launch(original, self._signature(), is_marked_in_shared=in_shared))
-        if stands_in and self.program.is_recovered:
-            parts.append(plain_fallback(original, self.program, takes_any_launch=self.takes_any_launch))
-        elif stands_in:
-            parts.append(
-                fallback.in_place_of_old_launch(
-                    original, takes_any_launch=self.takes_any_launch, can_stand_in=can_stand_in
-                )
-            )
-        return "\n".join([*parts, *self._helpers()])
+        functions = self._falls_back(can_stand_in) if self._is_told_apart else []
+        uses_covers = self.has_launcher or (self.has_fallback and not self.takes_any_launch)
+        uses_covers |= any(original.name_for("covers") in each for each in functions)
+        parts += [*conditions.prelude(), *self._applies.definitions()]
+        parts += self._covers.definitions() if uses_covers else []
+        return "\n".join([*parts, *functions, *self._helpers()])
+
+    def _falls_back(self, can_stand_in: bool) -> list[str]:
+        """After the functions that it calls."""
+        original, program, conditions = self.original, self.program, self.conditions
+        parts, stand_in = list[str](), None
+        if program.is_recovered:
+            parts, stand_in = plain_stand_in(conditions, self._covers)
+        elif can_stand_in:
+            stand_in = by_old_threads(original, program, self._covers)
+        if self._applies.holds() == TRUE and not conditions.pins_instance:
+            parts, stand_in = [], None
+        function = fallback.falls_back(
+            original,
+            [in_authors_terms(program, test) for test in other_block(program)],
+            self._under_old_launch(),
+            self._applies,
+            stand_in,
+            is_marked_in_shared=self.mark is Mark.SHARED,
+            pins_instance=conditions.pins_instance,
+        )
+        return [*parts, function]
 
     def _helpers(self) -> list[str]:
         """In a namespace of their own, since another file of the build may have some of the same names."""
@@ -222,32 +238,24 @@ class _Nest:
         is_in_c = re.search(r'extern\s*"C"\s*\{', original.kernel.source.text)  # which allows no templates
         return [f'extern "C++" {text}' if is_in_c else text] if helpers else []
 
-    def _signature(self) -> Expression:
-        return in_authors_terms(self.program, all_of(map(negation, other_block(self.program))))
-
-    def _launcher(self, grid: tuple[str, ...], block: tuple[str, ...], shared: str | None) -> str:
-        original, signature, name = self.original, self.original.signature, self.original.name_for
-        launcher, parts = Launcher(original), []
+    def _launcher(self, block: tuple[str, ...], shared: str | None) -> str:
+        original, program = self.original, self.program
+        launcher, parts, axes = Launcher(original), [], grid_axes(program)
         if self.has_fallback:
-            positions = fallback.POSITIONS if self._lends_positions else ()
-            call = signature.call(name("as_written"), *positions)
-            parts.append(launcher.original_kernel(f"{{\n{original.indent}{call};\n}}"))
-        tests = [signature.call(name("covers"), *launcher.settings[:2])]
-        tests += [self.conditions.call(grid=launcher.settings[0])] * self._tests_arguments
+            call = call_of(original, "as_written", *fallback.POSITIONS * self._lends_positions, depth=1)
+            parts.append(launcher.original_kernel(f"{{\n{format_block((call,), original.indent, 1)}}}"))
+        made = [each.holds(*launcher.settings[:2]) for each in (self._covers, self._applies)]
         # The new grid would be empty, which is an error, where the old one may not have been.
-        tests += [f"{size} > 0" for size in sorted(self.program.never_zero) if size in signature.arguments]
-        tests += least_sizes(self.program, original.values)
+        made += [portable(program, negation(each.is_empty)) for each in axes if each.axis.stop != GRID_END]
+        tests = [format_expression(each) for each in made if each != TRUE]
         # A launch option cannot name these, so the new grid has their values.
-        lengths = (portable(self.program, each.length) for each in grid_axes(self.program))
+        lengths = (portable(program, each.length) for each in axes)
         frozen = {part for each in lengths for part in named_constants(each) if part.text not in self._known}
         tests += sorted(f"{part.text} == {part.value}" for part in frozen)
-        grid = (f"{launcher.settings[0]}.x", *grid[1:]) if self.program.grid_axis else grid
-        before, new_launch = fallback.as_settings(original, grid, block, shared)
+        grid = launch_shape(program, self._known, may_be_empty=False)[0]
+        grid = (f"{launcher.settings[0]}.x", *grid[1:]) if program.grid_axis else grid
+        before, new_launch = launcher.new_settings(grid, block, shared)
         parts.append(
             launcher.definition(tests, new_launch, before=before, pins_instance=self.conditions.pins_instance)
         )
         return "\n".join(parts)
-
-
-def _call(text: str) -> Expression:
-    return Name(text, BOOL)

@@ -16,6 +16,7 @@ from mapo.rewrite.ir import Constant, Expression, Lifted, Opaque, Program
 from mapo.rewrite.ir.accesses import scoped_statements
 from mapo.rewrite.ir.bounds import Bounds, UnboundedError
 from mapo.rewrite.ir.build import binary, widened
+from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.printing import format_block
 from mapo.rewrite.ir.renaming import free_name
 from mapo.rewrite.ir.statements import DIMENSIONS, Loop
@@ -44,6 +45,13 @@ def original_of(kernel: SourceKernel) -> Original:
     if known is None:
         _recent[:] = [known := Original(kernel, lifted), *_recent[: _KEPT - 1]]
     return known
+
+
+def _rounded_up(end: Polynomial) -> Polynomial:
+    """`n` for a signed `n - 1`."""
+    excess = dict(end.terms).get((), 0)
+    is_signed = all(atom.type.kind == "signed" for atom in end.atoms)
+    return end - Polynomial.of(excess) if excess < 0 and is_signed else end
 
 
 def launch_sizes(launch: Launch) -> dict[str, int]:
@@ -215,7 +223,11 @@ class Original:
                     ends += bounds.greatest(scope.polynomial(loop.stop), scope)
                 except UnboundedError:
                     continue
-        varying = [end for end in dict.fromkeys(ends) if end.names or (end.value() or 0) > LARGEST_END.value]
+        varying = [
+            end
+            for end in dict.fromkeys(map(_rounded_up, ends))
+            if end.names or (end.value() or 0) > LARGEST_END.value
+        ]
         return [binary("<=", widened(end.expression()), LARGEST_END) for end in varying]
 
     @cached_property

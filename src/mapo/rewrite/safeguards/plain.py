@@ -7,71 +7,81 @@ overlap if they load later than the author did; then each thread takes the turns
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import replace
-from functools import reduce
 
-from mapo.errors import UnsupportedError
 from mapo.rewrite.emitting.folding import in_another_block
 from mapo.rewrite.emitting.grid import trap_if
-from mapo.rewrite.ir import Block, Comment, Declare, Expression, If, Jump, Loop, Name, Program, Statement
-from mapo.rewrite.ir.build import add, all_of, binary, builtin, converted, multiply, negation
+from mapo.rewrite.ir import (
+    Barrier,
+    Block,
+    Comment,
+    Declare,
+    If,
+    Jump,
+    Loop,
+    Name,
+    Opaque,
+    Program,
+    Statement,
+)
+from mapo.rewrite.ir.build import TRUE, add, all_of, binary, converted, multiply, negation
 from mapo.rewrite.ir.printing import format_block
 from mapo.rewrite.ir.renaming import free_name
-from mapo.rewrite.ir.statements import DIMENSIONS
 from mapo.rewrite.ir.traversal import names_declared, names_used, rewrite_statements
-from mapo.rewrite.ir.types import BOOL, LONG
+from mapo.rewrite.ir.types import LONG
 from mapo.rewrite.safeguards.conditions import Conditions
-from mapo.rewrite.safeguards.fallback import ON_DEVICE, SHAPES, over_old_blocks
+from mapo.rewrite.safeguards.fallback import ON_DEVICE
+from mapo.rewrite.safeguards.numbering import block_count, block_number, thread_number
 from mapo.rewrite.safeguards.original import Original
 from mapo.rewrite.safeguards.overlap import Test
 from mapo.rewrite.safeguards.portable import defined_first
-from mapo.rewrite.safeguards.versions import in_this_build, statement_of
+from mapo.rewrite.safeguards.predicates import Predicate
+from mapo.rewrite.safeguards.standing_in import old_block_place, over_old_blocks
+from mapo.rewrite.safeguards.versions import call_of, in_this_build, statement_of
 from mapo.rewrite.steps.legality import IllegalStepError
 from mapo.rewrite.steps.nest import thread_count
 
 
-def plain_fallback(original: Original, program: Program, *, takes_any_launch: bool) -> str:
-    """`NAME_fallback`, after what it needs. With `takes_any_launch`, old launches may be partial."""
-    signature, indent, name = original.signature, original.indent, original.name_for
-    nest = original.lifted.nest
+def plain_stand_in(fast: Conditions, covers: Predicate) -> tuple[list[str], Block | None]:
+    """What does the original's work under the new launch, after the functions that it calls."""
+    original, program, nest = fast.original, fast.program, fast.original.lifted.nest
     assert nest is not None
     conditions = _conditions(original, nest)
-    old: Block = (statement_of(f"return {signature.call(name('as_written'))}"),)
-    if not takes_any_launch:
-        old = (trap_if([Name(f"!{signature.call(name('covers'), *SHAPES)}", BOOL)]), *old)
-    lines = format_block((If(Name(f"!{name('is_new_launch')}()", BOOL), old),), indent, 1)
-    trap = statement_of("__trap()")
-    what = "what the original computes, as plain loops"
-    if (conditions is None or conditions.on_buffers) and (by_blocks := _by_old_blocks(original, program)):
-        parts, rest, what = [by_blocks[0]], by_blocks[1], "the old blocks one by one"
-    elif conditions is None:
-        parts, rest = list[str](), format_block((trap,), indent, 1)
-    elif not (conditions.depend_on_arguments or conditions.depend_on_build or conditions.on_sizes):
-        parts, rest = [], format_block(_loops(nest, original), indent, 1)
-    else:
-        parts = [conditions.function("can_run_plainly", "the plain computation")]
-        test = trap_if([Name(f"!{conditions.call('can_run_plainly')}", BOOL)])
-        rest = in_this_build(conditions, format_block((test, *_loops(nest, original)), indent, 1), (trap,))[
-            2:-1
-        ]
-    comment = f"// Runs the original. Under the new launch, it runs {what}."
-    head = signature.head(f"{ON_DEVICE} void", name("fallback"))
-    return "\n".join([*parts, comment, *head, *original.local_names, f"{lines}{rest}}}\n"])
+    if (conditions is None or conditions.on_buffers) and (turns := _by_old_blocks(original, program, covers)):
+        return turns
+    if conditions is None or not _asks_less(conditions, fast):
+        return [], None
+    holds = conditions.predicate("can_run_plainly", "the plain computation", is_shared=False)
+    tests = [trap_if([negation(holds.holds())])] * (holds.holds() != TRUE)
+    why = Comment(
+        "// The original's barriers do not fit this block, so what it computes runs as plain loops."
+    )
+    lines = format_block((why, *tests, *_loops(nest, program, original)), original.indent, 1)
+    text = in_this_build(conditions, lines, (statement_of("__trap()"),))
+    return holds.definitions(), (Opaque(textwrap.dedent(text).rstrip("\n")),)
 
 
-def _by_old_blocks(original: Original, program: Program) -> tuple[str, str] | None:
-    """A function that runs one of them, and the lines that call it."""
-    signature, indent, name = original.signature, original.indent, original.name_for("old_block")
+def _asks_less(plain: Conditions, fast: Conditions) -> bool:
+    """Whether it is right anywhere that the rewrite is not, short of sizes that barely fit an int."""
+    sizes = set(fast.on_sizes) - set(fast.original.headroom(as_nest=True))
+    return bool(fast.on_buffers or {*fast.on_scalars, *sizes} - {*plain.on_scalars, *plain.on_sizes})
+
+
+def _by_old_blocks(original: Original, program: Program, covers: Predicate) -> tuple[list[str], Block] | None:
+    signature, indent = original.signature, original.indent
     written = replace(original.lifted.as_written, reserved=program.authors_words)
+    turn = (call_of(original, "old_block", original.local_name("grid"), old_block_place(original)), Barrier())
+    if not (loop := over_old_blocks(original, program, covers, turn, names_block=False)):
+        return None
     try:
-        lines, grid, _, place = over_old_blocks(original)
         if program.one_block is None:
             body, needs = in_another_block(written, original.launch.block, thread_count(program)), []
         else:
-            is_first = all_of(binary("==", builtin("threadIdx", each), 0) for each in DIMENSIONS)
-            body = (If(negation(is_first), (Jump("return"),)), *_rolled(program.one_block))
+            is_later = binary("!=", thread_number(program), 0)
+            body = (If(is_later, (Jump("return"),)), *_rolled(program.one_block))
             needs = defined_first(program, (original.lifted.nest or program).requirements)
-    except (IllegalStepError, UnsupportedError):
+    except IllegalStepError:
         return None
     conditions = Conditions(
         original, original.buffers(as_nest=True), written, (), (), (), bool(signature.template)
@@ -79,10 +89,11 @@ def _by_old_blocks(original: Original, program: Program) -> tuple[str, str] | No
     if needs := [*needs, *original.frozen_constants]:
         body = (trap_if([negation(all_of(needs))]), *body)
     text = in_this_build(conditions, format_block(body, indent, 1), (statement_of("__trap()"),))
-    head = signature.head(f"{ON_DEVICE} void", name, "dim3 gridDim", "dim3 blockIdx", ending=" ")
+    head = signature.head(
+        f"{ON_DEVICE} void", original.name_for("old_block"), "dim3 gridDim", "dim3 blockIdx"
+    )
     comment = "// One block of the original, for a block of another size."
-    lines += [f"{indent}{signature.call(name, grid, place)};", f"{indent}__syncthreads();", "}"]
-    return "\n".join([comment, *head]) + f"{text}\n", "".join(f"{indent}{line}\n" for line in lines)
+    return ["\n".join([comment, *head, f"{text}}}\n"])], loop
 
 
 def _conditions(original: Original, nest: Program) -> Conditions | None:
@@ -98,39 +109,18 @@ def _conditions(original: Original, nest: Program) -> Conditions | None:
     return Conditions(original, buffers, nest, on_scalars, on_sizes, tests, bool(original.signature.template))
 
 
-def _loops(nest: Program, original: Original) -> Block:
-    """The threads of the launch share out the outermost loop."""
+def _loops(nest: Program, program: Program, original: Original) -> Block:
+    """The threads of the new launch share out the outermost loop."""
     taken = names_declared(nest.body) | names_used(nest.body)
-    block, size, first, threads, at = (
-        Name(free_name(original.local_name(each), taken), LONG)
-        for each in ("block_id", "block_size", "first", "threads", "at")
-    )
-    values = {
-        block: _number("blockIdx", "gridDim"),
-        size: _size("blockDim"),
-        first: add(multiply(block, size), _number("threadIdx", "blockDim")),
-        threads: reduce(
-            multiply, (builtin("gridDim", dimension) for dimension in DIMENSIONS), converted(size, LONG)
-        ),
-    }
-
-    outer = nest.axes[0]
-    index = Declare(outer.index.name, outer.index.type, at, qualifier="const")
-    body = (index, *_rolled(outer.body))
+    first, at = (Name(free_name(original.local_name(each), taken), LONG) for each in ("first", "at"))
+    outer, threads = nest.axes[0], thread_count(program)
+    number = add(multiply(converted(block_number(program), LONG), threads), thread_number(program))
+    body = (Declare(outer.index.name, outer.index.type, at, qualifier="const"), *_rolled(outer.body))
+    step = multiply(converted(block_count(program), LONG), threads)
     return (
-        *(Declare(each.name, LONG, value, qualifier="const") for each, value in values.items()),
-        Loop(at, add(outer.start, first), converted(outer.stop, LONG), body, threads, unroll=1),
+        Declare(first.name, LONG, number, qualifier="const"),
+        Loop(at, add(outer.start, first), converted(outer.stop, LONG), body, step, unroll=1),
     )
-
-
-def _number(position: str, shape: str) -> Expression:
-    x, y, z = (builtin(position, dimension) for dimension in DIMENSIONS)
-    row = add(multiply(z, builtin(shape, "y")), y)
-    return add(multiply(converted(row, LONG) if shape == "gridDim" else row, builtin(shape, "x")), x)
-
-
-def _size(shape: str) -> Expression:
-    return multiply(multiply(builtin(shape, "x"), builtin(shape, "y")), builtin(shape, "z"))
 
 
 def _rolled(block: Block) -> Block:

@@ -52,14 +52,21 @@ class AddressRanges:
         return start, end
 
     def unequal(self, pair: tuple[str, str]) -> Expression:
-        return binary("!=", *(Cast(self._pointer(name), SIZE) for name in pair))
+        return binary("!=", *self._comparable(pair))
 
     def apart(self, pair: tuple[str, str], *, may_be_one: bool = False) -> Expression:
         """Pointers that were given as one buffer may be just that."""
         (start, end), (other_start, other_end) = map(self.ends, pair)
         may_be_one |= len(set(map(self.program.buffer, pair))) == 1
-        same = [binary("==", *(Cast(self._pointer(name), SIZE) for name in pair))] * may_be_one
+        same = [binary("==", *self._comparable(pair))] * may_be_one
         return any_of([*same, binary("<=", end, other_start), binary("<=", other_end, start)])
+
+    def _comparable(self, pair: tuple[str, str]) -> list[Expression]:
+        """Pointers of different types compare only as numbers."""
+        arrays = [self.program.array(name) for name in pair if name.isidentifier()]
+        types = [array.type for array in arrays if array and array.restrict_at is not None]
+        is_alike = len(types) == 2 and types[0].spelling == types[1].spelling
+        return [Name(name, SIZE) if is_alike else Cast(self._pointer(name), SIZE) for name in pair]
 
     def _extent(self, array: str) -> Extent:
         return self.buffers.extent(array) or _FIRST_ELEMENT

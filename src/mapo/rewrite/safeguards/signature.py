@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Set
+from dataclasses import dataclass, replace
 
 from clang.cindex import Cursor, CursorKind
 
@@ -47,6 +48,18 @@ class KernelHead:
 
     def call(self, name: str, *first: str) -> str:
         return f"{name}{self.template_arguments}({', '.join((*first, *self.arguments))})"
+
+    def trimmed_to(self, words: Set[str], *, keeps_template: bool) -> KernelHead:
+        """For a function whose body has only these words."""
+        kept, needed = dict[str, str](), set(words)
+        for name, declared in reversed([*zip(self.arguments, self.parameters, strict=False)]):
+            if name.removesuffix("...") in needed:
+                kept = {name: declared} | kept
+                needed.update(re.findall(r"\w+", declared))
+        head = replace(self, arguments=tuple(kept), parameters=tuple(kept.values()))
+        if keeps_template or needed & set(re.findall(r"\w+", self.template_arguments)):
+            return head
+        return replace(head, template="", template_arguments="")
 
     def restricted(self, name: str) -> str:
         """The declaration of a plain pointer, with `__restrict__`."""

@@ -20,8 +20,9 @@ from mapo.rewrite.normalize.locals import without_stray_blank_lines
 from mapo.rewrite.results import Rewritten
 from mapo.rewrite.safeguards import fallback
 from mapo.rewrite.safeguards.conditions import Conditions
-from mapo.rewrite.safeguards.launcher import Launcher, instance_test, notes_on_launches, shape_in_words
+from mapo.rewrite.safeguards.launcher import Launcher, notes_on_launches, shape_in_words
 from mapo.rewrite.safeguards.original import Original
+from mapo.rewrite.safeguards.predicates import Predicate
 from mapo.rewrite.safeguards.promises import enclosed
 from mapo.rewrite.safeguards.versions import WHY_IT_TRAPS, in_this_build
 from mapo.rewrite.steps.naming import in_authors_terms
@@ -73,6 +74,10 @@ class _Threads:
     @cached_property
     def _plain(self) -> Program:
         return replace(self.original.lifted.as_written, reserved=self.program.reserved)
+
+    @cached_property
+    def _applies(self) -> Predicate:
+        return self.conditions.predicate()
 
     @property
     def _is_tested(self) -> bool:
@@ -144,7 +149,8 @@ class _Threads:
             body = body if may_run_plain else enclosed(self.conditions, threads, body)
             threads = replace(threads, restricted=frozenset())
         text = in_this_build(self.conditions, format_body(threads, body), self._in_other_builds())
-        return format_header(threads, original.launch.block.size, takes_any_block=takes_old) + text
+        head = format_header(threads, original.launch.block.size, takes_any_block=takes_old)
+        return f"{head}{{\n{text}}}"
 
     def _touched_up(self) -> str | None:
         original, program = self.original, self.program
@@ -162,8 +168,7 @@ class _Threads:
         if self._is_tested:
             careful = replace(self._plain, folding=self.program.folding)
             careful = as_threads(folded(careful, original.launch.block) if wrong else careful)
-            applies = Name(original.signature.call(original.name_for("applies")), BOOL)
-            body = (If(applies, body, _apart(careful.body)[1]),)
+            body = (If(self._applies.holds(), body, _apart(careful.body)[1]),)
         if takes_old:
             is_new = in_authors_terms(self._fast, all_of(map(negation, wrong)))
             body = (If(is_new, body, _apart(self._plain.body)[1]),)
@@ -181,9 +186,9 @@ class _Threads:
     def _above(self) -> str:
         original, conditions, parts = self.original, self.conditions, []
         parts += [Launcher(original).original_kernel(original.body)] if self._has_launcher else []
-        parts += [instance_test(original)] if conditions.pins_instance else []
+        parts += conditions.prelude()
         is_build_tested = self._has_launcher and self.program.folding and original.build.condition
-        parts += [conditions.function()] if self._is_tested or is_build_tested else []
+        parts += self._applies.definitions() if self._is_tested or is_build_tested else []
         if self._is_marked or (self.program.folding and conditions.depend_on_build):
             test = in_authors_terms(self._fast, all_of(map(negation, other_block(self._fast))))
             parts.append(fallback.is_new_launch(original, test, is_marked_in_shared=self._is_marked))
@@ -200,7 +205,7 @@ class _Threads:
             return launcher.definition([test], [grid, given, shared], pins_instance=is_pinned)
         tests = [f"{given}.{axis} == {getattr(original.launch.block, axis)}" for axis in DIMENSIONS]
         tests += map(format_expression, self._kept_constants)
-        tests += [original.signature.call(original.name_for("applies"))] * bool(original.build.condition)
+        tests += [format_expression(self._applies.holds())] * bool(original.build.condition)
         new_launch = [grid, f"dim3({', '.join(block)})", str(fallback.MARK_BYTES * self._is_marked)]
         return launcher.definition(tests, new_launch, pins_instance=self.conditions.pins_instance)
 

@@ -8,6 +8,7 @@ from mapo.errors import InputError
 from mapo.launch import LaunchOptions
 from mapo.rewrite.ir import Expression, Name
 from mapo.rewrite.ir.build import binary, builtin
+from mapo.rewrite.ir.printing import format_expression
 from mapo.rewrite.ir.statements import DIMENSIONS
 from mapo.rewrite.ir.traversal import names_in
 from mapo.rewrite.ir.types import UNSIGNED
@@ -17,11 +18,11 @@ from mapo.rewrite.safeguards import fallback
 from mapo.rewrite.safeguards.conditions import Conditions
 from mapo.rewrite.safeguards.launcher import (
     Launcher,
-    instance_test,
     is_instance,
     notes_on_launches,
     shape_in_words,
 )
+from mapo.rewrite.safeguards.old_launch import as_code, covers
 from mapo.rewrite.safeguards.original import Original, launch_sizes
 from mapo.rewrite.safeguards.promises import with_restrict_inside
 
@@ -40,22 +41,23 @@ def guarded_text(original: Original, plain: Rewritten, body_at: int, *, keeps_la
     is_marked = not is_same and not plain.shared and _could_be_partial(original, plain)
     plain = replace(plain, shared=str(fallback.MARK_BYTES)) if is_marked else plain
     is_tested = conditions.depend_on_arguments or bool(original.build)
-    wrong = [f"!{conditions.call()}"] * is_tested
+    applies, covering = conditions.predicate(), covers(original, _old_launch(original))
+    wrong = [f"!{format_expression(applies.holds())}"] * is_tested
     wrong += [f"!{is_instance(original)}"] * conditions.pins_instance
     above = [fallback.as_written(original, takes_positions=False, is_inlined=False)] if takes_old else []
     above += [Launcher(original).original_kernel(original.body)] if has_launcher else []
-    above += [instance_test(original)] if conditions.pins_instance else []
-    above += [conditions.function()] if is_tested else []
-    above += [fallback.covers(original, _old_launch(original))] if has_launcher else []
+    above += conditions.prelude()
+    above += applies.definitions() if is_tested else []
+    above += covering.definitions() if has_launcher else []
     leave = f"return {signature.call(name('as_written'))};" if takes_old else "__trap();"
     opening = _opening(original, plain, wrong, leave, is_marked=is_marked)
     head, body = with_restrict_inside(conditions, plain.definition[:body_at], plain.definition[body_at:])
     below = ""
     if has_launcher:
         launcher = Launcher(original)
-        tests = [signature.call(name("covers"), *launcher.settings[:2])]
-        tests += [conditions.call(grid=launcher.settings[0])] * is_tested
-        before, new_launch = fallback.as_settings(original, plain.grid, plain.block, plain.shared)
+        made = [covering, *[applies] * is_tested]
+        tests = [format_expression(each.holds(*launcher.settings[:2])) for each in made]
+        before, new_launch = launcher.new_settings(plain.grid, plain.block, plain.shared)
         if plain.shared == options.shared:
             new_launch[2] = launcher.settings[2]
         below = launcher.definition(tests, new_launch, before=before, pins_instance=conditions.pins_instance)
@@ -89,13 +91,13 @@ def _opening(original: Original, new: Rewritten, wrong: list[str], leave: str, *
     if new.shared and new.shared != original.kernel.options.shared:
         size = original.name_for("dynamic_bytes")
         lines += fallback.reading_dynamic_bytes(size)
-        wrong = [*wrong, f"{size} {'!=' if is_marked else '<'} {fallback.as_code(original, [new.shared])[0]}"]
+        wrong = [*wrong, f"{size} {'!=' if is_marked else '<'} {as_code(original, [new.shared])[0]}"]
     tests = " ||\n        ".join([*shapes, *wrong])
     return "".join(f"\n    {line}" for line in (*lines, f"if ({tests})", f"    {leave}"))
 
 
 def _extents(original: Original, extents: tuple[str, ...]) -> list[str]:
-    codes = fallback.as_code(original, (*extents, "1", "1")[:3])
+    codes = as_code(original, (*extents, "1", "1")[:3])
     return [code if code.isdecimal() else f"unsigned({code})" for code in codes]
 
 

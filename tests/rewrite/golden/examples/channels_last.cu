@@ -16,53 +16,37 @@ static inline __device__ void channels_last_as_written(dim3 gridDim, dim3 blockD
 template <typename T> struct channels_last_instance { static constexpr bool is_rewritten = false; };
 template <> struct channels_last_instance<float> { static constexpr bool is_rewritten = true; };
 
-// Whether the rewritten kernel is right for these arguments.
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
 template <typename T>
-static inline __host__ __device__ bool channels_last_applies(const T* in, T* out, int batch, int channels,
-                                                             int pixels) {
-    // An index may pass its end by a tile, and must still fit an int.
-    if (batch > 0x7ff00000 || channels > 0x7ff00000 || pixels > 0x7ff00000) return false;
-    return (size_t)in != (size_t)out;
-}
-
-// Whether this launch of the original does just the work that the rewritten kernel does.
-template <typename T>
-static inline __host__ __device__ bool channels_last_covers(dim3 gridDim, dim3 blockDim, const T* in,
-                                                            T* out, int batch, int channels, int pixels) {
-    return blockDim.z == 1 && (long long)blockDim.x * gridDim.x >= pixels &&
-           (long long)blockDim.y * gridDim.y >= channels && (long long)gridDim.z >= batch;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool channels_last_is_new_launch() {
+static inline __device__ bool channels_last_falls_back(const T* in, T* out, int batch, int channels,
+                                                       int pixels) {
+    // A byte of dynamic shared memory marks the new launch.
     unsigned dynamic_bytes;
     asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(dynamic_bytes));
-    if (dynamic_bytes != 1) return false;
-    return blockDim.x == 32 && blockDim.y == 4 && blockDim.z == 1;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-template <typename T>
-static inline __device__ void channels_last_fallback(const T* in, T* out, int batch, int channels,
-                                                     int pixels) {
-    if (!channels_last_is_new_launch()) {
-        if (!channels_last_covers<T>(gridDim, blockDim, in, out, batch, channels, pixels)) __trap();
-        return channels_last_as_written<T>(gridDim, blockDim, blockIdx, threadIdx, in, out, batch, channels,
-                                           pixels);
+    if (dynamic_bytes != 1 || blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1) {
+        if (blockDim.z != 1 || (long long)blockDim.x * gridDim.x < pixels ||
+            (long long)blockDim.y * gridDim.y < channels || (long long)gridDim.z < batch) {
+            __trap();
+        }
+        channels_last_as_written<T>(gridDim, blockDim, blockIdx, threadIdx, in, out, batch, channels, pixels);
+        return true;
     }
-    const dim3 grid((pixels + 31) / 32, (channels + 7) / 8, batch);
-    const dim3 block(32, 8);
-    if (!channels_last_covers<T>(grid, block, in, out, batch, channels, pixels)) __trap();
+    if constexpr (channels_last_instance<T>::is_rewritten) {
+        // An index may pass its end by a tile, and must still fit an int.
+        if (in != out && batch <= 0x7ff00000 && channels <= 0x7ff00000 && pixels <= 0x7ff00000) return false;
+    }
+    // These threads stand in for those of the old launch.
+    const dim3 grid((pixels + 31) / 32, (channels + 7) / 8, batch), block(32, 8);
     for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
          block_id < grid.x * grid.y * grid.z; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x * block.y; thread_id += blockDim.x * blockDim.y * blockDim.z) {
-            channels_last_as_written<T>(grid, block,
-                                        dim3(block_id % grid.x, block_id / grid.x % grid.y, block_id / grid.x / grid.y),
-                                        dim3(thread_id % block.x, thread_id / block.x, 0), in, out, batch,
-                                        channels, pixels);
+        for (unsigned thread_id = threadIdx.y * 32 + threadIdx.x; thread_id < 256; thread_id += 128) {
+            channels_last_as_written<T>(
+                grid, block,
+                dim3(block_id % grid.x, block_id / grid.x % grid.y, block_id / grid.x / grid.y),
+                dim3(thread_id % block.x, thread_id / block.x, 0), in, out, batch, channels, pixels);
         }
     }
+    return true;
 }
 
 // Rewritten by Mapo, with this recipe:
@@ -70,53 +54,45 @@ static inline __device__ void channels_last_fallback(const T* in, T* out, int ba
 //   cudaize x=c:32 y=p:4 z=n:1
 //   coarsen p 16
 //   copy_to_shared in pad=1
-// It assumes that:
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others;
-//     the instance is channels_last<float>.
+// Tested, with the original code to fall back on: buffers that are written overlap no others; the instance is
+//   channels_last<float>.
 // The launch was: --grid ceil(pixels/32),ceil(channels/8),batch --block 32,8
 // mapo: --kernel channels_last<float> --grid ceil(pixels/64),ceil(channels/32),batch --block 32,4
 // mapo: --shared 1 --arg batch=32 --arg channels=128 --arg pixels=3136
 template <typename T>
 __global__ void __launch_bounds__(256)
 channels_last(const T* in, T* out, int batch, int channels, int pixels) {
+    if (channels_last_falls_back<T>(in, out, batch, channels, pixels)) return;
+
     if constexpr (channels_last_instance<T>::is_rewritten) {
         constexpr int BLOCK_X = 32;
         constexpr int BLOCK_Y = 4;
-        constexpr int BLOCK_Z = 1;
         constexpr int TILE_P = 64;
         constexpr int THREADS = BLOCK_X * BLOCK_Y;
         constexpr int ITEMS_P = TILE_P / BLOCK_Y;
 
-        if (!channels_last_is_new_launch() || !channels_last_applies<T>(in, out, batch, channels, pixels)) {
-            channels_last_fallback<T>(in, out, batch, channels, pixels);
-            return;
-        }
         // Any other launch would give wrong numbers.
         if ((long long)gridDim.y * BLOCK_X < channels || (long long)gridDim.x * TILE_P < pixels ||
             (long long)gridDim.z < batch) {
             __trap();
         }
 
-        __shared__ __align__(16) T in_tile[BLOCK_Z][BLOCK_X][TILE_P + 1];
+        __shared__ __align__(16) T in_tile[BLOCK_X][TILE_P + 1];
 
         const int thread = threadIdx.y * BLOCK_X + threadIdx.x;
-        const int n0 = blockIdx.z;
-        const int local_n = 0;
-        const int n = n0 + local_n;
+        const int n = blockIdx.z;
         const int c0 = blockIdx.y * BLOCK_X;
         const int local_c = threadIdx.x;
         const int c = c0 + local_c;
         const int p0 = blockIdx.x * TILE_P;
 
         #pragma unroll
-        for (int turn = 0; turn < BLOCK_Z * BLOCK_X * TILE_P / THREADS; ++turn) {
+        for (int turn = 0; turn < BLOCK_X * TILE_P / THREADS; ++turn) {
             const int slot = turn * THREADS + thread;
-            const int tile_n = slot / (BLOCK_X * TILE_P);
-            const int tile_c = slot / TILE_P % BLOCK_X;
+            const int tile_c = slot / TILE_P;
             const int tile_p = slot % TILE_P;
-            in_tile[tile_n][tile_c][tile_p] = n0 + tile_n < batch && c0 + tile_c < channels &&
-                p0 + tile_p < pixels
-                ? in[(size_t)(n0 + tile_n) * channels * pixels + (c0 + tile_c) * pixels + (p0 + tile_p)] : 0;
+            in_tile[tile_c][tile_p] = n < batch && c0 + tile_c < channels && p0 + tile_p < pixels
+                ? in[(size_t)n * channels * pixels + (c0 + tile_c) * pixels + (p0 + tile_p)] : 0;
         }
         __syncthreads();
         #pragma unroll
@@ -125,10 +101,8 @@ channels_last(const T* in, T* out, int batch, int channels, int pixels) {
             const int p = p0 + local_p;
             if (n < batch && c < channels && p < pixels) {
                 size_t image = (size_t)n * channels * pixels;
-                out[image + p * channels + c] = in_tile[local_n][local_c][local_p];
+                out[image + p * channels + c] = in_tile[local_c][local_p];
             }
         }
-    } else {
-        channels_last_fallback<T>(in, out, batch, channels, pixels);
     }
 }

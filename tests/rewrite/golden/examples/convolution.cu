@@ -35,38 +35,29 @@ static inline __host__ __device__ bool convolve_applies(const float* image, cons
            (weights_end <= result_start || result_end <= weights_start);
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool convolve_covers(dim3 gridDim, dim3 blockDim, const float* image,
-                                                       const float* weights, float* result, int width,
-                                                       int height) {
-    return blockDim.z == 1 && gridDim.z == 1 && (long long)blockDim.x * gridDim.x >= width &&
-           (long long)blockDim.y * gridDim.y >= height;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool convolve_is_new_launch() {
-    return blockDim.x == 32 && blockDim.y == 4 && blockDim.z == 1 && gridDim.z == 2;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void convolve_fallback(const float* image, const float* weights, float* result,
-                                                int width, int height) {
-    if (!convolve_is_new_launch()) {
-        if (!convolve_covers(gridDim, blockDim, image, weights, result, width, height)) __trap();
-        return convolve_as_written(gridDim, blockDim, blockIdx, threadIdx, image, weights, result, width, height);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool convolve_falls_back(const float* image, const float* weights, float* result,
+                                                  int width, int height) {
+    if (blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1 || gridDim.z != 2) {
+        if (blockDim.z != 1 || gridDim.z != 1 || (long long)blockDim.x * gridDim.x < width ||
+            (long long)blockDim.y * gridDim.y < height) {
+            __trap();
+        }
+        convolve_as_written(gridDim, blockDim, blockIdx, threadIdx, image, weights, result, width, height);
+        return true;
     }
-    const dim3 grid((width + 15) / 16, (height + 15) / 16);
-    const dim3 block(16, 16);
-    if (!convolve_covers(grid, block, image, weights, result, width, height)) __trap();
+    if (convolve_applies(image, weights, result, width, height)) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((width + 15) / 16, (height + 15) / 16), block(16, 16);
     for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
          block_id < grid.x * grid.y; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x * block.y; thread_id += blockDim.x * blockDim.y * blockDim.z) {
+        for (unsigned thread_id = threadIdx.y * 32 + threadIdx.x; thread_id < 256; thread_id += 128) {
             convolve_as_written(grid, block, dim3(block_id % grid.x, block_id / grid.x, 0),
                                 dim3(thread_id % block.x, thread_id / block.x, 0), image, weights, result,
                                 width, height);
         }
     }
+    return true;
 }
 
 // Rewritten by Mapo, with this recipe:
@@ -77,23 +68,20 @@ static inline __device__ void convolve_fallback(const float* image, const float*
 //   unroll dy
 //   restrict
 //   launch_bounds 8
-// It assumes that:
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(width/16),ceil(height/16) --block 16,16
 // mapo: --grid ceil(width/32),ceil(height/128),2 --block 32,4 --arg width=2048 --arg height=2048
 __global__ void __launch_bounds__(256, 4)
 convolve(const float* image, const float* weights, float* result, int width, int height) {
+    if (convolve_falls_back(image, weights, result, width, height)) return;
+
     constexpr int BLOCK_X = 32;
     constexpr int BLOCK_Y = 4;
     constexpr int TILE_Y = 64;
     constexpr int ITEMS_Y = TILE_Y / BLOCK_Y;
 
-    if (!convolve_is_new_launch() || !convolve_applies(image, weights, result, width, height)) {
-        convolve_fallback(image, weights, result, width, height);
-        return;
-    }
     // Any other launch would give wrong numbers.
-    if ((long long)gridDim.x * BLOCK_X < width || (long long)(gridDim.y * 2) * TILE_Y < height) __trap();
+    if ((long long)gridDim.x * BLOCK_X < width || (long long)gridDim.y * 2 * TILE_Y < height) __trap();
 
     [&](const float* __restrict__ image, const float* __restrict__ weights, float* __restrict__ result) {
         const int y0 = (blockIdx.z * gridDim.y + blockIdx.y) * TILE_Y;

@@ -16,21 +16,13 @@ static inline __host__ __device__ bool histogram_applies(const unsigned char* pi
     return pixels_end <= counts_start || counts_end <= pixels_start;
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool histogram_covers(dim3 gridDim, dim3 blockDim,
-                                                        const unsigned char* pixels, unsigned int* counts,
-                                                        int n) {
-    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1;
-}
-
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1
 //   cudaize x=i:1024
 //   coarsen i 128
 //   vectorize i 16
 //   privatize counts size=256 copies=32
-// It assumes that:
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid 1024 --block 256
 // mapo: --grid max(ceil(n/131072),1) --block 1024 --arg n=16777216 --arg pixels=[n]:randint(0,256)
 // mapo: --arg counts=[256]:zeros
@@ -44,7 +36,7 @@ histogram(const unsigned char* pixels, unsigned int* counts, int n) {
 
     if (blockDim.x != BLOCK_X || blockDim.y != 1 || blockDim.z != 1 || (long long)gridDim.x * TILE_I < n ||
         !histogram_applies(pixels, counts, n)) {
-        if (!histogram_covers(gridDim, blockDim, pixels, counts, n)) __trap();
+        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1) __trap();
         histogram_as_written(pixels, counts, n);
         return;
     }
@@ -57,7 +49,7 @@ histogram(const unsigned char* pixels, unsigned int* counts, int n) {
 
     for (int slot = thread; slot < COUNTS_SIZE * COUNTS_COPIES; slot += BLOCK_X) counts_copy[slot] = 0;
     __syncthreads();
-    const bool is_aligned = reinterpret_cast<size_t>(pixels) % 16 == 0;
+    const bool is_aligned = (size_t)pixels % 16 == 0;
     if (is_aligned && i0 + TILE_I <= n) {
         #pragma unroll
         for (int i_item = 0; i_item < ITEMS_I; i_item += 16) {

@@ -33,11 +33,10 @@ assign_clusters(const float* points, const float* centres, int* labels, int n, i
     int nearest = 0;
     float best = FLT_MAX;
     const int c_end = k - k % 16;
-    const bool is_aligned = reinterpret_cast<size_t>(points) % 16 == 0 &&
-        reinterpret_cast<size_t>(centres) % 16 == 0 && dims % 4 == 0;
+    const bool is_aligned = ((size_t)points | (size_t)centres) % 16 == 0 && dims % 4 == 0;
     for (int c0 = 0; c0 < c_end; c0 += 16) {
         float sum[16] = {};
-        const int d_end = is_aligned ? dims - dims % 4 : 0;
+        const int d_end = is_aligned ? dims : 0;
         for (int d0 = 0; d0 < d_end; d0 += 4) {
             __align__(16) float points_vector[4];
             *reinterpret_cast<float4*>(points_vector) =
@@ -77,7 +76,7 @@ assign_clusters(const float* points, const float* centres, int* labels, int n, i
     }
     for (int c = c_end; c < k; ++c) {
         float sum = 0.0f;
-        const int d_end = is_aligned ? dims - dims % 4 : 0;
+        const int d_end = is_aligned ? dims : 0;
         for (int d0 = 0; d0 < d_end; d0 += 4) {
             __align__(16) float points_vector[4];
             *reinterpret_cast<float4*>(points_vector) =

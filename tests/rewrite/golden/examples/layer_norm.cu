@@ -27,8 +27,7 @@ static inline __device__ void layer_norm_as_written(dim3 gridDim, dim3 blockDim,
 
 // Whether the rewritten kernel is right for these arguments.
 static inline __host__ __device__ bool layer_norm_applies(float* y, const float* x, const float* gamma,
-                                                          const float* beta, int tokens, int features,
-                                                          float eps) {
+                                                          const float* beta, int tokens, int features) {
     // An index may pass its end by a tile, and must still fit an int.
     if (features < 0 || tokens > 0x7ff00000 || features > 0x7ff00000) return false;
     const size_t y_start = (size_t)y, y_end = (size_t)(y + (long long)features * tokens);
@@ -39,46 +38,34 @@ static inline __host__ __device__ bool layer_norm_applies(float* y, const float*
            (y_end <= beta_start || beta_end <= y_start);
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool layer_norm_covers(
-    dim3 gridDim, dim3 blockDim, float* y, const float* x, const float* gamma, const float* beta,
-    int tokens, int features, float eps) {
-    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
-           (long long)blockDim.x * gridDim.x >= tokens;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool layer_norm_is_new_launch() {
-    return blockDim.x == 32 && blockDim.y == 4 && blockDim.z == 1;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void layer_norm_fallback(float* y, const float* x, const float* gamma,
-                                                  const float* beta, int tokens, int features, float eps) {
-    if (!layer_norm_is_new_launch()) {
-        if (!layer_norm_covers(gridDim, blockDim, y, x, gamma, beta, tokens, features, eps)) __trap();
-        return layer_norm_as_written(gridDim, blockDim, blockIdx, threadIdx, y, x, gamma, beta, tokens,
-                                     features, eps);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool layer_norm_falls_back(float* y, const float* x, const float* gamma,
+                                                    const float* beta, int tokens, int features, float eps) {
+    if (blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1) {
+        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
+            (long long)blockDim.x * gridDim.x < tokens) {
+            __trap();
+        }
+        layer_norm_as_written(gridDim, blockDim, blockIdx, threadIdx, y, x, gamma, beta, tokens, features,
+                              eps);
+        return true;
     }
-    const dim3 grid((tokens + 255) / 256);
-    const dim3 block(256);
-    if (!layer_norm_covers(grid, block, y, x, gamma, beta, tokens, features, eps)) __trap();
-    for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-         block_id < grid.x; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x; thread_id += blockDim.x * blockDim.y * blockDim.z) {
-            layer_norm_as_written(grid, block, dim3(block_id, 0, 0), dim3(thread_id, 0, 0), y, x, gamma, beta,
-                                  tokens, features, eps);
+    if (layer_norm_applies(y, x, gamma, beta, tokens, features)) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((tokens + 255) / 256), block(256);
+    for (unsigned block_id = blockIdx.x; block_id < grid.x; block_id += gridDim.x) {
+        for (unsigned thread_id = threadIdx.y * 32 + threadIdx.x; thread_id < 256; thread_id += 128) {
+            layer_norm_as_written(grid, block, dim3(block_id, 0, 0), dim3(thread_id, 0, 0), y, x, gamma,
+                                  beta, tokens, features, eps);
         }
     }
+    return true;
 }
 
 namespace layer_norm_helpers {
 static inline __device__ float warp_sum(float value) {
     #pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-        value += __shfl_xor_sync(0xffffffff, value, distance);
-    }
+    for (int offset = 1; offset < 32; offset *= 2) value += __shfl_xor_sync(0xffffffff, value, offset);
     return value;
 }
 }
@@ -88,34 +75,30 @@ static inline __device__ float warp_sum(float value) {
 //   cudaize y=t:4
 //   reduce f x=32
 //   keep_rows f length=768 width=4
-// It assumes that:
-//   - Floating-point sums are added up in another order, which changes their rounding.
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Floating-point sums are added up in another order, which changes their rounding.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(tokens/256) --block 256
 // mapo: --grid ceil(tokens/4) --block 32,4 --arg tokens=8192 --arg features=768 --arg eps=1e-5
 __global__ void __launch_bounds__(256)
 layer_norm(float* y, const float* x, const float* gamma, const float* beta, int tokens, int features,
            float eps) {
+    if (layer_norm_falls_back(y, x, gamma, beta, tokens, features, eps)) return;
+
     using layer_norm_helpers::warp_sum;
     constexpr int BLOCK_Y = 4;
     constexpr int BLOCK_X = 32;
     constexpr int VECTORS = 6;
 
-    if (!layer_norm_is_new_launch() || !layer_norm_applies(y, x, gamma, beta, tokens, features, eps)) {
-        layer_norm_fallback(y, x, gamma, beta, tokens, features, eps);
-        return;
-    }
     // Any other launch would give wrong numbers.
     if ((long long)gridDim.x * BLOCK_Y < tokens) __trap();
 
     const int t = blockIdx.x * BLOCK_Y + threadIdx.y;
     if (t >= tokens) return;
 
-    const bool is_aligned = reinterpret_cast<size_t>(x) % 16 == 0 &&
-        reinterpret_cast<size_t>(gamma) % 16 == 0 && reinterpret_cast<size_t>(beta) % 16 == 0 &&
-        reinterpret_cast<size_t>(y) % 16 == 0 && features % 4 == 0;
+    const bool is_aligned = ((size_t)x | (size_t)gamma | (size_t)beta | (size_t)y) % 16 == 0 &&
+        features % 4 == 0;
     float mean = 0.0f;
-    const int f_end = is_aligned && features > 0 ? min(features - features % 4, VECTORS * BLOCK_X * 4) : 0;
+    const int f_end = is_aligned && features > 0 ? min(features, VECTORS * BLOCK_X * 4) : 0;
     __align__(16) float x_row[VECTORS][4];
     #pragma unroll
     for (int kept = 0; kept < VECTORS; ++kept) {

@@ -25,35 +25,26 @@ static inline __host__ __device__ bool matmul_applies(const float* a, const floa
     return (a_end <= c_start || c_end <= a_start) && (b_end <= c_start || c_end <= b_start);
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool matmul_covers(dim3 gridDim, dim3 blockDim, const float* a,
-                                                     const float* b, float* c, int m, int n, int k) {
-    return blockDim.z == 1 && gridDim.z == 1 && (long long)blockDim.x * gridDim.x >= n &&
-           (long long)blockDim.y * gridDim.y >= m;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool matmul_is_new_launch() {
-    return blockDim.x == 16 && blockDim.y == 16 && blockDim.z == 1 && gridDim.z == 2;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void matmul_fallback(const float* a, const float* b, float* c, int m, int n, int k) {
-    if (!matmul_is_new_launch()) {
-        if (!matmul_covers(gridDim, blockDim, a, b, c, m, n, k)) __trap();
-        return matmul_as_written(gridDim, blockDim, blockIdx, threadIdx, a, b, c, m, n, k);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool matmul_falls_back(const float* a, const float* b, float* c, int m, int n,
+                                                int k) {
+    if (blockDim.x != 16 || blockDim.y != 16 || blockDim.z != 1 || gridDim.z != 2) {
+        if (blockDim.z != 1 || gridDim.z != 1 || (long long)blockDim.x * gridDim.x < n ||
+            (long long)blockDim.y * gridDim.y < m) {
+            __trap();
+        }
+        matmul_as_written(gridDim, blockDim, blockIdx, threadIdx, a, b, c, m, n, k);
+        return true;
     }
-    const dim3 grid((n + 15) / 16, (m + 15) / 16);
-    const dim3 block(16, 16);
-    if (!matmul_covers(grid, block, a, b, c, m, n, k)) __trap();
+    if (matmul_applies(a, b, c, m, n, k)) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((n + 15) / 16, (m + 15) / 16), block(16, 16);
     for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
          block_id < grid.x * grid.y; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x * block.y; thread_id += blockDim.x * blockDim.y * blockDim.z) {
-            matmul_as_written(grid, block, dim3(block_id % grid.x, block_id / grid.x, 0),
-                              dim3(thread_id % block.x, thread_id / block.x, 0), a, b, c, m, n, k);
-        }
+        matmul_as_written(grid, block, dim3(block_id % grid.x, block_id / grid.x, 0), threadIdx, a, b, c, m,
+                          n, k);
     }
+    return true;
 }
 
 namespace matmul_helpers {
@@ -86,12 +77,13 @@ static inline __device__ void wait_for_copies() {
 //   vectorize col 4
 //   prefetch i via=async
 //   restrict
-// It assumes that:
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(n/16),ceil(m/16) --block 16,16
 // mapo: --grid ceil(n/64),ceil(m/256),2 --block 16,16 --arg m=1024 --arg n=1024 --arg k=1024
 __global__ void __launch_bounds__(256)
 matmul(const float* a, const float* b, float* c, int m, int n, int k) {
+    if (matmul_falls_back(a, b, c, m, n, k)) return;
+
     using matmul_helpers::copy_async;
     using matmul_helpers::wait_for_copies;
     constexpr int BLOCK_X = 16;
@@ -103,12 +95,8 @@ matmul(const float* a, const float* b, float* c, int m, int n, int k) {
     constexpr int ITEMS_ROW = TILE_ROW / BLOCK_Y;
     constexpr int ITEMS_COL = TILE_COL / BLOCK_X;
 
-    if (!matmul_is_new_launch() || !matmul_applies(a, b, c, m, n, k)) {
-        matmul_fallback(a, b, c, m, n, k);
-        return;
-    }
     // Any other launch would give wrong numbers.
-    if ((long long)gridDim.x * TILE_COL < n || (long long)(gridDim.y * 2) * TILE_ROW < m) __trap();
+    if ((long long)gridDim.x * TILE_COL < n || (long long)gridDim.y * 2 * TILE_ROW < m) __trap();
 
     [&](const float* __restrict__ a, const float* __restrict__ b, float* __restrict__ c) {
         __shared__ __align__(16) float a_tile[2][TILE_I][TILE_ROW + 4];
@@ -118,31 +106,29 @@ matmul(const float* a, const float* b, float* c, int m, int n, int k) {
         const int row0 = (blockIdx.z * gridDim.y + blockIdx.y) * TILE_ROW;
         const int col0 = blockIdx.x * TILE_COL;
 
-        const bool is_aligned = reinterpret_cast<size_t>(a) % 16 == 0 && reinterpret_cast<size_t>(b) % 16 == 0 &&
-            reinterpret_cast<size_t>(c) % 16 == 0 && k % 4 == 0 && n % 4 == 0;
+        const bool is_aligned = ((size_t)a | (size_t)b | (size_t)c) % 16 == 0 && k % 4 == 0 && n % 4 == 0;
         float sum[ITEMS_ROW][ITEMS_COL] = {};
         #pragma unroll 1
         for (int i0 = -TILE_I; i0 < k; i0 += TILE_I) {
             const int next_i0 = i0 + TILE_I;
             const int stage = next_i0 / TILE_I % 2;
             __align__(16) float a_next[TILE_ROW * TILE_I / (THREADS * 4)][4];
-            if (next_i0 < k) {
-                if (is_aligned && row0 + TILE_ROW <= m && next_i0 + TILE_I <= k && col0 + TILE_COL <= n) {
-                    #pragma unroll
-                    for (int turn = 0; turn < TILE_ROW * TILE_I / (THREADS * 4); ++turn) {
-                        const int slot = (turn * THREADS + thread) * 4;
-                        const int tile_row = slot / TILE_I;
-                        const int tile_i = slot % TILE_I;
-                        *reinterpret_cast<float4*>(a_next[turn]) =
-                            __ldg(reinterpret_cast<const float4*>(&a[(row0 + tile_row) * k + next_i0 + tile_i]));
-                    }
-                    #pragma unroll
-                    for (int turn = 0; turn < TILE_I * TILE_COL / (THREADS * 4); ++turn) {
-                        const int slot = (turn * THREADS + thread) * 4;
-                        const int tile_i = slot / TILE_COL;
-                        const int tile_col = slot % TILE_COL;
-                        copy_async(&b_tile[stage][tile_i][tile_col], &b[(next_i0 + tile_i) * n + col0 + tile_col]);
-                    }
+            if (next_i0 < k && is_aligned && row0 + TILE_ROW <= m && next_i0 + TILE_I <= k &&
+                col0 + TILE_COL <= n) {
+                #pragma unroll
+                for (int turn = 0; turn < TILE_ROW * TILE_I / (THREADS * 4); ++turn) {
+                    const int slot = (turn * THREADS + thread) * 4;
+                    const int tile_row = slot / TILE_I;
+                    const int tile_i = slot % TILE_I;
+                    *reinterpret_cast<float4*>(a_next[turn]) =
+                        __ldg(reinterpret_cast<const float4*>(&a[(row0 + tile_row) * k + next_i0 + tile_i]));
+                }
+                #pragma unroll
+                for (int turn = 0; turn < TILE_I * TILE_COL / (THREADS * 4); ++turn) {
+                    const int slot = (turn * THREADS + thread) * 4;
+                    const int tile_i = slot / TILE_COL;
+                    const int tile_col = slot % TILE_COL;
+                    copy_async(&b_tile[stage][tile_i][tile_col], &b[(next_i0 + tile_i) * n + col0 + tile_col]);
                 }
             }
             if (i0 >= 0) {

@@ -25,35 +25,28 @@ static inline __host__ __device__ bool matmul_accumulate_applies(float* a, float
     return (a_end <= c_start || c_end <= a_start) && (b_end <= c_start || c_end <= b_start);
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool matmul_accumulate_covers(dim3 gridDim, dim3 blockDim, float* a,
-                                                                float* b, float* c, int m, int n, int k) {
-    return blockDim.z == 1 && gridDim.z == 1 && (long long)blockDim.x * gridDim.x >= m &&
-           (long long)blockDim.y * gridDim.y >= n;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool matmul_accumulate_is_new_launch() {
-    return blockDim.x == 16 && blockDim.y == 8 && blockDim.z == 1 && gridDim.z == 2;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void matmul_accumulate_fallback(float* a, float* b, float* c, int m, int n, int k) {
-    if (!matmul_accumulate_is_new_launch()) {
-        if (!matmul_accumulate_covers(gridDim, blockDim, a, b, c, m, n, k)) __trap();
-        return matmul_accumulate_as_written(gridDim, blockDim, blockIdx, threadIdx, a, b, c, m, n, k);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool matmul_accumulate_falls_back(float* a, float* b, float* c, int m, int n,
+                                                           int k) {
+    if (blockDim.x != 16 || blockDim.y != 8 || blockDim.z != 1 || gridDim.z != 2) {
+        if (blockDim.z != 1 || gridDim.z != 1 || (long long)blockDim.x * gridDim.x < m ||
+            (long long)blockDim.y * gridDim.y < n) {
+            __trap();
+        }
+        matmul_accumulate_as_written(gridDim, blockDim, blockIdx, threadIdx, a, b, c, m, n, k);
+        return true;
     }
-    const dim3 grid((m + 15) / 16, (n + 15) / 16);
-    const dim3 block(16, 16);
-    if (!matmul_accumulate_covers(grid, block, a, b, c, m, n, k)) __trap();
+    if (matmul_accumulate_applies(a, b, c, m, n, k)) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((m + 15) / 16, (n + 15) / 16), block(16, 16);
     for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
          block_id < grid.x * grid.y; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x * block.y; thread_id += blockDim.x * blockDim.y * blockDim.z) {
+        for (unsigned thread_id = threadIdx.y * 16 + threadIdx.x; thread_id < 256; thread_id += 128) {
             matmul_accumulate_as_written(grid, block, dim3(block_id % grid.x, block_id / grid.x, 0),
                                          dim3(thread_id % block.x, thread_id / block.x, 0), a, b, c, m, n, k);
         }
     }
+    return true;
 }
 
 // Rewritten by Mapo, with this recipe:
@@ -65,12 +58,13 @@ static inline __device__ void matmul_accumulate_fallback(float* a, float* b, flo
 //   tile_by_index p=16
 //   copy_to_shared a along=i pad=4 width=4
 //   copy_to_shared b width=4
-// It assumes that:
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(m/16),ceil(n/16) --block 16,16
 // mapo: --grid ceil(m/64),ceil(n/128),2 --block 16,8 --arg m=1024 --arg n=1024 --arg k=512
 __global__ void __launch_bounds__(256)
 matmul_accumulate(float* a, float* b, float* c, int m, int n, int k) {
+    if (matmul_accumulate_falls_back(a, b, c, m, n, k)) return;
+
     constexpr int BLOCK_X = 16;
     constexpr int BLOCK_Y = 8;
     constexpr int TILE_J = 64;
@@ -80,12 +74,8 @@ matmul_accumulate(float* a, float* b, float* c, int m, int n, int k) {
     constexpr int ITEMS_J = TILE_J / BLOCK_X;
     constexpr int ITEMS_I = TILE_I / BLOCK_Y;
 
-    if (!matmul_accumulate_is_new_launch() || !matmul_accumulate_applies(a, b, c, m, n, k)) {
-        matmul_accumulate_fallback(a, b, c, m, n, k);
-        return;
-    }
     // Any other launch would give wrong numbers.
-    if ((long long)(gridDim.y * 2) * TILE_J < n || (long long)gridDim.x * TILE_I < m) __trap();
+    if ((long long)gridDim.y * 2 * TILE_J < n || (long long)gridDim.x * TILE_I < m) __trap();
 
     __shared__ __align__(16) float a_tile[TILE_P][TILE_I + 4];
     __shared__ __align__(16) float b_tile[TILE_P][TILE_J];
@@ -104,8 +94,7 @@ matmul_accumulate(float* a, float* b, float* c, int m, int n, int k) {
             if (j < n && i < m) c_value[i_item][j_item] = k > 0 ? AT(c, i, j, n) : 0.0f;
         }
     }
-    const bool is_aligned = reinterpret_cast<size_t>(a) % 16 == 0 && reinterpret_cast<size_t>(b) % 16 == 0 &&
-        k % 4 == 0 && n % 4 == 0;
+    const bool is_aligned = ((size_t)a | (size_t)b) % 16 == 0 && k % 4 == 0 && n % 4 == 0;
     for (int p0 = 0; p0 < k; p0 += TILE_P) {
         if (is_aligned && i0 + TILE_I <= m && p0 + TILE_P <= k && j0 + TILE_J <= n) {
             #pragma unroll
@@ -169,9 +158,7 @@ matmul_accumulate(float* a, float* b, float* c, int m, int n, int k) {
         #pragma unroll
         for (int j_item = 0; j_item < ITEMS_J; ++j_item) {
             const int j = j0 + threadIdx.x * 4 + j_item;
-            if (j < n && i < m) {
-                if (k > 0) AT(c, i, j, n) = c_value[i_item][j_item];
-            }
+            if (j < n && i < m && k > 0) AT(c, i, j, n) = c_value[i_item][j_item];
         }
     }
 }

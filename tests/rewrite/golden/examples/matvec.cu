@@ -11,27 +11,10 @@ static inline __device__ void matvec_as_written(const float* a, const float* x, 
     }
 }
 
-// Whether the rewritten kernel is right for these arguments.
-static inline __host__ __device__ bool matvec_applies(const float* a, const float* x, float* y, int rows,
-                                                      int cols) {
-    // An index may pass its end by a tile, and must still fit an int.
-    if (rows > 0x7ff00000 || cols > 0x7ff00000) return false;
-    return (size_t)a != (size_t)y && (size_t)x != (size_t)y;
-}
-
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool matvec_covers(dim3 gridDim, dim3 blockDim, const float* a,
-                                                     const float* x, float* y, int rows, int cols) {
-    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
-           (long long)blockDim.x * gridDim.x >= rows;
-}
-
 namespace matvec_helpers {
 static inline __device__ float warp_sum(float value) {
     #pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-        value += __shfl_xor_sync(0xffffffff, value, distance);
-    }
+    for (int offset = 1; offset < 32; offset *= 2) value += __shfl_xor_sync(0xffffffff, value, offset);
     return value;
 }
 
@@ -52,9 +35,8 @@ static inline __device__ float block_sum(float value, float (&parts)[WARPS]) {
 //   cudaize y=row:1
 //   reduce col x=256
 //   vectorize col 4
-// It assumes that:
-//   - Floating-point sums are added up in another order, which changes their rounding.
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Floating-point sums are added up in another order, which changes their rounding.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(rows/256) --block 256
 // mapo: --grid rows --block 256 --arg rows=4096 --arg cols=4096
 __global__ void __launch_bounds__(256)
@@ -62,9 +44,13 @@ matvec(const float* a, const float* x, float* y, int rows, int cols) {
     using matvec_helpers::block_sum;
     constexpr int BLOCK_X = 256;
 
+    // An index may pass its end by a tile, and must still fit an int.
     if (blockDim.x != BLOCK_X || blockDim.y != 1 || blockDim.z != 1 || (long long)gridDim.x < rows ||
-        !matvec_applies(a, x, y, rows, cols)) {
-        if (!matvec_covers(gridDim, blockDim, a, x, y, rows, cols)) __trap();
+        a == y || x == y || rows > 0x7ff00000 || cols > 0x7ff00000) {
+        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
+            (long long)blockDim.x * gridDim.x < rows) {
+            __trap();
+        }
         matvec_as_written(a, x, y, rows, cols);
         return;
     }
@@ -74,10 +60,9 @@ matvec(const float* a, const float* x, float* y, int rows, int cols) {
     const int row = blockIdx.x;
     if (row >= rows) return;
 
-    const bool is_aligned = reinterpret_cast<size_t>(a) % 16 == 0 && reinterpret_cast<size_t>(x) % 16 == 0 &&
-        cols % 4 == 0;
+    const bool is_aligned = ((size_t)a | (size_t)x) % 16 == 0 && cols % 4 == 0;
     float sum = 0.0f;
-    const int col_end = is_aligned ? cols - cols % 4 : 0;
+    const int col_end = is_aligned ? cols : 0;
     for (int col0 = threadIdx.x * 4; col0 < col_end; col0 += 4 * BLOCK_X) {
         __align__(16) float a_vector[4];
         *reinterpret_cast<float4*>(a_vector) = *reinterpret_cast<const float4*>(&a[row * cols + col0]);

@@ -12,73 +12,52 @@ static inline __device__ void matvec_transposed_as_written(
     y[col] = sum;
 }
 
-// Whether the rewritten kernel is right for these arguments.
-static inline __host__ __device__ bool matvec_transposed_applies(const float* a, const float* x, float* y,
-                                                                 int rows, int cols) {
-    // An index may pass its end by a tile, and must still fit an int.
-    if (cols > 0x7ff00000 || rows > 0x7ff00000) return false;
-    return (size_t)a != (size_t)y && (size_t)x != (size_t)y;
-}
-
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool matvec_transposed_covers(dim3 gridDim, dim3 blockDim,
-                                                                const float* a, const float* x, float* y,
-                                                                int rows, int cols) {
-    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
-           (long long)blockDim.x * gridDim.x >= cols;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool matvec_transposed_is_new_launch() {
-    return blockDim.x == 32 && blockDim.y == 32 && blockDim.z == 1;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void matvec_transposed_fallback(const float* a, const float* x, float* y,
-                                                         int rows, int cols) {
-    if (!matvec_transposed_is_new_launch()) {
-        if (!matvec_transposed_covers(gridDim, blockDim, a, x, y, rows, cols)) __trap();
-        return matvec_transposed_as_written(gridDim, blockDim, blockIdx, threadIdx, a, x, y, rows, cols);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool matvec_transposed_falls_back(const float* a, const float* x, float* y,
+                                                           int rows, int cols) {
+    if (blockDim.x != 32 || blockDim.y != 32 || blockDim.z != 1) {
+        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
+            (long long)blockDim.x * gridDim.x < cols) {
+            __trap();
+        }
+        matvec_transposed_as_written(gridDim, blockDim, blockIdx, threadIdx, a, x, y, rows, cols);
+        return true;
     }
-    const dim3 grid((cols + 127) / 128);
-    const dim3 block(128);
-    if (!matvec_transposed_covers(grid, block, a, x, y, rows, cols)) __trap();
-    for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-         block_id < grid.x; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x; thread_id += blockDim.x * blockDim.y * blockDim.z) {
+    // An index may pass its end by a tile, and must still fit an int.
+    if (a != y && x != y && cols <= 0x7ff00000 && rows <= 0x7ff00000) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((cols + 127) / 128), block(128);
+    for (unsigned block_id = blockIdx.x; block_id < grid.x; block_id += gridDim.x) {
+        for (unsigned thread_id = threadIdx.y * 32 + threadIdx.x; thread_id < 128; thread_id += 1024) {
             matvec_transposed_as_written(grid, block, dim3(block_id, 0, 0), dim3(thread_id, 0, 0), a, x, y,
                                          rows, cols);
         }
     }
+    return true;
 }
 
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1
 //   cudaize x=col:32
 //   reduce row y=32
-// It assumes that:
-//   - Floating-point sums are added up in another order, which changes their rounding.
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Floating-point sums are added up in another order, which changes their rounding.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(cols/128) --block 128
 // mapo: --grid ceil(cols/32) --block 32,32 --arg rows=4096 --arg cols=4096
 __global__ void __launch_bounds__(1024)
 matvec_transposed(const float* a, const float* x, float* y, int rows, int cols) {
+    if (matvec_transposed_falls_back(a, x, y, rows, cols)) return;
+
     constexpr int BLOCK_X = 32;
     constexpr int BLOCK_Y = 32;
 
-    if (!matvec_transposed_is_new_launch() || !matvec_transposed_applies(a, x, y, rows, cols)) {
-        matvec_transposed_fallback(a, x, y, rows, cols);
-        return;
-    }
     // Any other launch would give wrong numbers.
     if ((long long)gridDim.x * BLOCK_X < cols) __trap();
 
     __shared__ float sum_shared[BLOCK_Y][BLOCK_X];
 
-    const int col0 = blockIdx.x * BLOCK_X;
     const int local_col = threadIdx.x;
-    const int col = col0 + local_col;
+    const int col = blockIdx.x * BLOCK_X + local_col;
 
     float sum = 0.0f;
     if (col < cols) {
@@ -86,12 +65,10 @@ matvec_transposed(const float* a, const float* x, float* y, int rows, int cols) 
         sum_shared[threadIdx.y][local_col] = sum;
     }
     __syncthreads();
-    if (col < cols) {
-        if (threadIdx.y == 0) {
-            sum = sum_shared[0][local_col];
-            #pragma unroll
-            for (int part = 1; part < BLOCK_Y; ++part) sum += sum_shared[part][local_col];
-            y[col] = sum;
-        }
+    if (col < cols && threadIdx.y == 0) {
+        sum = sum_shared[0][local_col];
+        #pragma unroll
+        for (int part = 1; part < BLOCK_Y; ++part) sum += sum_shared[part][local_col];
+        y[col] = sum;
     }
 }

@@ -31,44 +31,28 @@ static inline __device__ void accelerations_as_written(dim3 gridDim, dim3 blockD
     acc[i].z = az;
 }
 
-// Whether the rewritten kernel is right for these arguments.
-static inline __host__ __device__ bool accelerations_applies(const Body* bodies, Vec3* acc, int n,
-                                                             float softening) {
-    // An index may pass its end by a tile, and must still fit an int.
-    if (n > 0x7ff00000) return false;
-    return (size_t)bodies != (size_t)acc;
-}
-
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool accelerations_covers(dim3 gridDim, dim3 blockDim,
-                                                            const Body* bodies, Vec3* acc, int n,
-                                                            float softening) {
-    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
-           (long long)blockDim.x * gridDim.x >= n;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool accelerations_is_new_launch() {
-    return blockDim.x == 8 && blockDim.y == 16 && blockDim.z == 1;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void accelerations_fallback(const Body* bodies, Vec3* acc, int n, float softening) {
-    if (!accelerations_is_new_launch()) {
-        if (!accelerations_covers(gridDim, blockDim, bodies, acc, n, softening)) __trap();
-        return accelerations_as_written(gridDim, blockDim, blockIdx, threadIdx, bodies, acc, n, softening);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool accelerations_falls_back(const Body* bodies, Vec3* acc, int n,
+                                                       float softening) {
+    if (blockDim.x != 8 || blockDim.y != 16 || blockDim.z != 1) {
+        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
+            (long long)blockDim.x * gridDim.x < n) {
+            __trap();
+        }
+        accelerations_as_written(gridDim, blockDim, blockIdx, threadIdx, bodies, acc, n, softening);
+        return true;
     }
-    const dim3 grid((n + 255) / 256);
-    const dim3 block(256);
-    if (!accelerations_covers(grid, block, bodies, acc, n, softening)) __trap();
-    for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-         block_id < grid.x; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x; thread_id += blockDim.x * blockDim.y * blockDim.z) {
-            accelerations_as_written(grid, block, dim3(block_id, 0, 0), dim3(thread_id, 0, 0), bodies, acc, n,
-                                     softening);
+    // An index may pass its end by a tile, and must still fit an int.
+    if ((size_t)bodies != (size_t)acc && n <= 0x7ff00000) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((n + 255) / 256), block(256);
+    for (unsigned block_id = blockIdx.x; block_id < grid.x; block_id += gridDim.x) {
+        for (unsigned thread_id = threadIdx.y * 8 + threadIdx.x; thread_id < 256; thread_id += 128) {
+            accelerations_as_written(grid, block, dim3(block_id, 0, 0), dim3(thread_id, 0, 0), bodies, acc,
+                                     n, softening);
         }
     }
+    return true;
 }
 
 // Rewritten by Mapo, with this recipe:
@@ -76,20 +60,17 @@ static inline __device__ void accelerations_fallback(const Body* bodies, Vec3* a
 //   cudaize x=i:8
 //   reduce j y=16
 //   unroll j 16
-// It assumes that:
-//   - Floating-point sums are added up in another order, which changes their rounding.
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Floating-point sums are added up in another order, which changes their rounding.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(n/256) --block 256
 // mapo: --grid ceil(n/8) --block 8,16 --arg n=16384 --arg softening=0.01
 __global__ void __launch_bounds__(256)
 accelerations(const Body* bodies, Vec3* acc, int n, float softening) {
+    if (accelerations_falls_back(bodies, acc, n, softening)) return;
+
     constexpr int BLOCK_X = 8;
     constexpr int BLOCK_Y = 16;
 
-    if (!accelerations_is_new_launch() || !accelerations_applies(bodies, acc, n, softening)) {
-        accelerations_fallback(bodies, acc, n, softening);
-        return;
-    }
     // Any other launch would give wrong numbers.
     if ((long long)gridDim.x * BLOCK_X < n) __trap();
 
@@ -97,9 +78,8 @@ accelerations(const Body* bodies, Vec3* acc, int n, float softening) {
     __shared__ float ay_shared[BLOCK_Y][BLOCK_X];
     __shared__ float az_shared[BLOCK_Y][BLOCK_X];
 
-    const int i0 = blockIdx.x * BLOCK_X;
     const int local_i = threadIdx.x;
-    const int i = i0 + local_i;
+    const int i = blockIdx.x * BLOCK_X + local_i;
 
     float ax = 0.0f;
     float ay = 0.0f;
@@ -121,20 +101,18 @@ accelerations(const Body* bodies, Vec3* acc, int n, float softening) {
         az_shared[threadIdx.y][local_i] = az;
     }
     __syncthreads();
-    if (i < n) {
-        if (threadIdx.y == 0) {
-            ax = ax_shared[0][local_i];
-            ay = ay_shared[0][local_i];
-            az = az_shared[0][local_i];
-            #pragma unroll
-            for (int part = 1; part < BLOCK_Y; ++part) {
-                ax += ax_shared[part][local_i];
-                ay += ay_shared[part][local_i];
-                az += az_shared[part][local_i];
-            }
-            acc[i].x = ax;
-            acc[i].y = ay;
-            acc[i].z = az;
+    if (i < n && threadIdx.y == 0) {
+        ax = ax_shared[0][local_i];
+        ay = ay_shared[0][local_i];
+        az = az_shared[0][local_i];
+        #pragma unroll
+        for (int part = 1; part < BLOCK_Y; ++part) {
+            ax += ax_shared[part][local_i];
+            ay += ay_shared[part][local_i];
+            az += az_shared[part][local_i];
         }
+        acc[i].x = ax;
+        acc[i].y = ay;
+        acc[i].z = az;
     }
 }

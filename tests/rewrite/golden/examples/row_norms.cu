@@ -23,43 +23,31 @@ static inline __host__ __device__ bool row_norms_applies(const float* matrix, fl
     return matrix_end <= norms_start || norms_end <= matrix_start;
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool row_norms_covers(dim3 gridDim, dim3 blockDim, const float* matrix,
-                                                        float* norms, size_t rows, size_t cols,
-                                                        size_t pitch) {
-    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool row_norms_is_new_launch() {
-    return blockDim.x == 16 && blockDim.y == 4 && blockDim.z == 1;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void row_norms_fallback(const float* matrix, float* norms, size_t rows,
-                                                 size_t cols, size_t pitch) {
-    if (!row_norms_is_new_launch()) {
-        if (!row_norms_covers(gridDim, blockDim, matrix, norms, rows, cols, pitch)) __trap();
-        return row_norms_as_written(gridDim, blockDim, blockIdx, threadIdx, matrix, norms, rows, cols, pitch);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool row_norms_falls_back(const float* matrix, float* norms, size_t rows,
+                                                   size_t cols, size_t pitch) {
+    if (blockDim.x != 16 || blockDim.y != 4 || blockDim.z != 1) {
+        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1) __trap();
+        row_norms_as_written(gridDim, blockDim, blockIdx, threadIdx, matrix, norms, rows, cols, pitch);
+        return true;
     }
-    const dim3 grid(64);
-    const dim3 block(256);
-    if (!row_norms_covers(grid, block, matrix, norms, rows, cols, pitch)) __trap();
-    for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-         block_id < grid.x; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x; thread_id += blockDim.x * blockDim.y * blockDim.z) {
-            row_norms_as_written(grid, block, dim3(block_id, 0, 0), dim3(thread_id, 0, 0), matrix, norms, rows,
-                                 cols, pitch);
+    if (row_norms_applies(matrix, norms, rows, cols, pitch)) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid(64), block(256);
+    for (unsigned block_id = blockIdx.x; block_id < grid.x; block_id += gridDim.x) {
+        for (unsigned thread_id = threadIdx.y * 16 + threadIdx.x; thread_id < 256; thread_id += 64) {
+            row_norms_as_written(grid, block, dim3(block_id, 0, 0), dim3(thread_id, 0, 0), matrix, norms,
+                                 rows, cols, pitch);
         }
     }
+    return true;
 }
 
 namespace row_norms_helpers {
 template <int LANES>
 static inline __device__ float group_sum(float value, unsigned group) {
     #pragma unroll
-    for (int distance = 1; distance < LANES; distance *= 2) value += __shfl_xor_sync(group, value, distance);
+    for (int offset = 1; offset < LANES; offset *= 2) value += __shfl_xor_sync(group, value, offset);
     return value;
 }
 }
@@ -69,21 +57,18 @@ static inline __device__ float group_sum(float value, unsigned group) {
 //   cudaize y=row:4
 //   reduce i x=16
 //   vectorize i 4
-// It assumes that:
-//   - Floating-point sums are added up in another order, which changes their rounding.
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Floating-point sums are added up in another order, which changes their rounding.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid 64 --block 256
 // mapo: --grid max(ceil(rows/4),1) --block 16,4 --arg rows=32768 --arg cols=500 --arg pitch=512
 __global__ void __launch_bounds__(256)
 row_norms(const float* matrix, float* norms, size_t rows, size_t cols, size_t pitch) {
+    if (row_norms_falls_back(matrix, norms, rows, cols, pitch)) return;
+
     using row_norms_helpers::group_sum;
     constexpr int BLOCK_Y = 4;
     constexpr int BLOCK_X = 16;
 
-    if (!row_norms_is_new_launch() || !row_norms_applies(matrix, norms, rows, cols, pitch)) {
-        row_norms_fallback(matrix, norms, rows, cols, pitch);
-        return;
-    }
     // Any other launch would give wrong numbers.
     if ((long long)gridDim.x * BLOCK_Y < rows) __trap();
     if (rows <= 0) return;
@@ -93,7 +78,7 @@ row_norms(const float* matrix, float* norms, size_t rows, size_t cols, size_t pi
     const unsigned group = ((1u << BLOCK_X) - 1) << ((thread - threadIdx.x) % 32);
     if (row >= rows) return;
 
-    const bool is_aligned = reinterpret_cast<size_t>(matrix) % 16 == 0 && pitch % 4 == 0;
+    const bool is_aligned = (size_t)matrix % 16 == 0 && pitch % 4 == 0;
     float sum = 0.0f;
     const size_t i_end = is_aligned ? cols - cols % 4 : 0;
     for (size_t i0 = threadIdx.x * 4; i0 < i_end; i0 += 4 * BLOCK_X) {

@@ -14,45 +14,30 @@ static inline __device__ void sgemm_as_written(dim3 gridDim, dim3 blockDim, dim3
     C[row * N + col] = alpha * dot + beta * C[row * N + col];
 }
 
-// Whether the rewritten kernel is right for these arguments.
-static inline __host__ __device__ bool sgemm_applies(int M, int N, int K, float alpha, const float* A,
-                                                     const float* B, float beta, float* C) {
-    // An index may pass its end by a tile, and must still fit an int.
-    if (N > 0x7ff00000 || M > 0x7ff00000 || K > 0x7ff00000) return false;
-    return (size_t)A != (size_t)C && (size_t)B != (size_t)C;
-}
-
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool sgemm_covers(dim3 gridDim, dim3 blockDim, int M, int N, int K,
-                                                    float alpha, const float* A, const float* B,
-                                                    float beta, float* C) {
-    return blockDim.z == 1 && gridDim.z == 1 && (long long)blockDim.x * gridDim.x >= M &&
-           (long long)blockDim.y * gridDim.y >= N;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool sgemm_is_new_launch() {
-    return blockDim.x == 16 && blockDim.y == 16 && blockDim.z == 1 && gridDim.z == 2;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void sgemm_fallback(int M, int N, int K, float alpha, const float* A,
-                                             const float* B, float beta, float* C) {
-    if (!sgemm_is_new_launch()) {
-        if (!sgemm_covers(gridDim, blockDim, M, N, K, alpha, A, B, beta, C)) __trap();
-        return sgemm_as_written(gridDim, blockDim, blockIdx, threadIdx, M, N, K, alpha, A, B, beta, C);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool sgemm_falls_back(int M, int N, int K, float alpha, const float* A,
+                                               const float* B, float beta, float* C) {
+    if (blockDim.x != 16 || blockDim.y != 16 || blockDim.z != 1 || gridDim.z != 2) {
+        if (blockDim.z != 1 || gridDim.z != 1 || (long long)blockDim.x * gridDim.x < M ||
+            (long long)blockDim.y * gridDim.y < N) {
+            __trap();
+        }
+        sgemm_as_written(gridDim, blockDim, blockIdx, threadIdx, M, N, K, alpha, A, B, beta, C);
+        return true;
     }
-    const dim3 grid((M + 31) / 32, (N + 31) / 32);
-    const dim3 block(32, 32);
-    if (!sgemm_covers(grid, block, M, N, K, alpha, A, B, beta, C)) __trap();
+    // An index may pass its end by a tile, and must still fit an int.
+    if (A != C && B != C && N <= 0x7ff00000 && M <= 0x7ff00000 && K <= 0x7ff00000) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((M + 31) / 32, (N + 31) / 32), block(32, 32);
     for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
          block_id < grid.x * grid.y; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x * block.y; thread_id += blockDim.x * blockDim.y * blockDim.z) {
+        for (unsigned thread_id = threadIdx.y * 16 + threadIdx.x; thread_id < 1024; thread_id += 256) {
             sgemm_as_written(grid, block, dim3(block_id % grid.x, block_id / grid.x, 0),
-                             dim3(thread_id % block.x, thread_id / block.x, 0), M, N, K, alpha, A, B, beta, C);
+                             dim3(thread_id % block.x, thread_id / block.x, 0), M, N, K, alpha, A, B, beta,
+                             C);
         }
     }
+    return true;
 }
 
 namespace sgemm_helpers {
@@ -85,13 +70,14 @@ static inline __device__ void wait_for_copies() {
 //   vectorize col 4
 //   launch_bounds 2
 //   prefetch k via=async
-// It assumes that:
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(M/32),ceil(N/32) --block 32,32
 // mapo: --grid ceil(M/128),ceil(N/256),2 --block 16,16 --arg M=4096 --arg N=4096 --arg K=4096
 // mapo: --arg alpha=1.5 --arg beta=0.5
 __global__ void __launch_bounds__(256, 2)
 sgemm(int M, int N, int K, float alpha, const float* A, const float* B, float beta, float* C) {
+    if (sgemm_falls_back(M, N, K, alpha, A, B, beta, C)) return;
+
     using sgemm_helpers::copy_async;
     using sgemm_helpers::wait_for_copies;
     constexpr int BLOCK_X = 16;
@@ -103,12 +89,8 @@ sgemm(int M, int N, int K, float alpha, const float* A, const float* B, float be
     constexpr int ITEMS_COL = TILE_COL / BLOCK_X;
     constexpr int ITEMS_ROW = TILE_ROW / BLOCK_Y;
 
-    if (!sgemm_is_new_launch() || !sgemm_applies(M, N, K, alpha, A, B, beta, C)) {
-        sgemm_fallback(M, N, K, alpha, A, B, beta, C);
-        return;
-    }
     // Any other launch would give wrong numbers.
-    if ((long long)(gridDim.y * 2) * TILE_COL < N || (long long)gridDim.x * TILE_ROW < M) __trap();
+    if ((long long)gridDim.y * 2 * TILE_COL < N || (long long)gridDim.x * TILE_ROW < M) __trap();
 
     __shared__ __align__(16) float A_tile[2][TILE_K][TILE_ROW + 4];
     __shared__ __align__(16) float B_tile[2][TILE_K][TILE_COL];
@@ -117,31 +99,29 @@ sgemm(int M, int N, int K, float alpha, const float* A, const float* B, float be
     const int col0 = (blockIdx.z * gridDim.y + blockIdx.y) * TILE_COL;
     const int row0 = blockIdx.x * TILE_ROW;
 
-    const bool is_aligned = reinterpret_cast<size_t>(A) % 16 == 0 && reinterpret_cast<size_t>(B) % 16 == 0 &&
-        reinterpret_cast<size_t>(C) % 16 == 0 && K % 4 == 0 && N % 4 == 0;
+    const bool is_aligned = ((size_t)A | (size_t)B | (size_t)C) % 16 == 0 && K % 4 == 0 && N % 4 == 0;
     float dot[ITEMS_ROW][ITEMS_COL] = {};
     #pragma unroll 1
     for (int k0 = -TILE_K; k0 < K; k0 += TILE_K) {
         const int next_k0 = k0 + TILE_K;
         const int stage = next_k0 / TILE_K % 2;
         __align__(16) float A_next[TILE_ROW * TILE_K / (THREADS * 4)][4];
-        if (next_k0 < K) {
-            if (is_aligned && row0 + TILE_ROW <= M && next_k0 + TILE_K <= K && col0 + TILE_COL <= N) {
-                #pragma unroll
-                for (int turn = 0; turn < TILE_ROW * TILE_K / (THREADS * 4); ++turn) {
-                    const int slot = (turn * THREADS + thread) * 4;
-                    const int tile_row = slot / TILE_K;
-                    const int tile_k = slot % TILE_K;
-                    *reinterpret_cast<float4*>(A_next[turn]) =
-                        *reinterpret_cast<const float4*>(&A[(row0 + tile_row) * K + next_k0 + tile_k]);
-                }
-                #pragma unroll
-                for (int turn = 0; turn < TILE_K * TILE_COL / (THREADS * 4); ++turn) {
-                    const int slot = (turn * THREADS + thread) * 4;
-                    const int tile_k = slot / TILE_COL;
-                    const int tile_col = slot % TILE_COL;
-                    copy_async(&B_tile[stage][tile_k][tile_col], &B[(next_k0 + tile_k) * N + col0 + tile_col]);
-                }
+        if (next_k0 < K && is_aligned && row0 + TILE_ROW <= M && next_k0 + TILE_K <= K &&
+            col0 + TILE_COL <= N) {
+            #pragma unroll
+            for (int turn = 0; turn < TILE_ROW * TILE_K / (THREADS * 4); ++turn) {
+                const int slot = (turn * THREADS + thread) * 4;
+                const int tile_row = slot / TILE_K;
+                const int tile_k = slot % TILE_K;
+                *reinterpret_cast<float4*>(A_next[turn]) =
+                    *reinterpret_cast<const float4*>(&A[(row0 + tile_row) * K + next_k0 + tile_k]);
+            }
+            #pragma unroll
+            for (int turn = 0; turn < TILE_K * TILE_COL / (THREADS * 4); ++turn) {
+                const int slot = (turn * THREADS + thread) * 4;
+                const int tile_k = slot / TILE_COL;
+                const int tile_col = slot % TILE_COL;
+                copy_async(&B_tile[stage][tile_k][tile_col], &B[(next_k0 + tile_k) * N + col0 + tile_col]);
             }
         }
         if (k0 >= 0) {

@@ -28,51 +28,38 @@ static inline __host__ __device__ bool softmax_applies(const float* logits, floa
     return logits_end <= probs_start || probs_end <= logits_start;
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool softmax_covers(dim3 gridDim, dim3 blockDim, const float* logits,
-                                                      float* probs, int rows, int cols) {
-    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
-           (long long)blockDim.x * gridDim.x >= rows;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool softmax_is_new_launch() {
-    return blockDim.x == 32 && blockDim.y == 4 && blockDim.z == 1;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void softmax_fallback(const float* logits, float* probs, int rows, int cols) {
-    if (!softmax_is_new_launch()) {
-        if (!softmax_covers(gridDim, blockDim, logits, probs, rows, cols)) __trap();
-        return softmax_as_written(gridDim, blockDim, blockIdx, threadIdx, logits, probs, rows, cols);
-    }
-    const dim3 grid((rows + 127) / 128);
-    const dim3 block(128);
-    if (!softmax_covers(grid, block, logits, probs, rows, cols)) __trap();
-    for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-         block_id < grid.x; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x; thread_id += blockDim.x * blockDim.y * blockDim.z) {
-            softmax_as_written(grid, block, dim3(block_id, 0, 0), dim3(thread_id, 0, 0), logits, probs, rows,
-                               cols);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool softmax_falls_back(const float* logits, float* probs, int rows, int cols) {
+    if (blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1) {
+        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
+            (long long)blockDim.x * gridDim.x < rows) {
+            __trap();
         }
+        softmax_as_written(gridDim, blockDim, blockIdx, threadIdx, logits, probs, rows, cols);
+        return true;
     }
+    if (softmax_applies(logits, probs, rows, cols)) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((rows + 127) / 128), block(128);
+    for (unsigned block_id = blockIdx.x; block_id < grid.x; block_id += gridDim.x) {
+        softmax_as_written(grid, block, dim3(block_id, 0, 0), dim3(threadIdx.y * 32 + threadIdx.x, 0, 0),
+                           logits, probs, rows, cols);
+    }
+    return true;
 }
 
 namespace softmax_helpers {
 static inline __device__ float warp_max(float value) {
     #pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-        value = fmaxf(value, __shfl_xor_sync(0xffffffff, value, distance));
+    for (int offset = 1; offset < 32; offset *= 2) {
+        value = fmaxf(value, __shfl_xor_sync(0xffffffff, value, offset));
     }
     return value;
 }
 
 static inline __device__ float warp_sum(float value) {
     #pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-        value += __shfl_xor_sync(0xffffffff, value, distance);
-    }
+    for (int offset = 1; offset < 32; offset *= 2) value += __shfl_xor_sync(0xffffffff, value, offset);
     return value;
 }
 }
@@ -82,24 +69,21 @@ static inline __device__ float warp_sum(float value) {
 //   cudaize y=row:4
 //   reduce j x=32
 //   keep_rows j length=1024 width=4
-// It assumes that:
-//   - Floating-point sums are added up in another order, which changes their rounding.
-//   - Where -0 and +0 tie for a maximum or a minimum, either will do.
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Floating-point sums are added up in another order, which changes their rounding.
+// Where -0 and +0 tie for a maximum or a minimum, either will do.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(rows/128) --block 128
 // mapo: --grid ceil(rows/4) --block 32,4 --arg rows=8192 --arg cols=1024
 __global__ void __launch_bounds__(256)
 softmax(const float* logits, float* probs, int rows, int cols) {
+    if (softmax_falls_back(logits, probs, rows, cols)) return;
+
     using softmax_helpers::warp_max;
     using softmax_helpers::warp_sum;
     constexpr int BLOCK_Y = 4;
     constexpr int BLOCK_X = 32;
     constexpr int VECTORS = 8;
 
-    if (!softmax_is_new_launch() || !softmax_applies(logits, probs, rows, cols)) {
-        softmax_fallback(logits, probs, rows, cols);
-        return;
-    }
     // Any other launch would give wrong numbers.
     if ((long long)gridDim.x * BLOCK_Y < rows) __trap();
 
@@ -108,10 +92,9 @@ softmax(const float* logits, float* probs, int rows, int cols) {
     const float* in = logits + (size_t)row * cols;
     float* out = probs + (size_t)row * cols;
 
-    const bool is_aligned = reinterpret_cast<size_t>(logits) % 16 == 0 &&
-        reinterpret_cast<size_t>(probs) % 16 == 0 && cols % 4 == 0;
+    const bool is_aligned = ((size_t)logits | (size_t)probs) % 16 == 0 && cols % 4 == 0;
     float largest = -INFINITY;
-    const int j_end = is_aligned && cols > 0 ? min(cols - cols % 4, VECTORS * BLOCK_X * 4) : 0;
+    const int j_end = is_aligned && cols > 0 ? min(cols, VECTORS * BLOCK_X * 4) : 0;
     __align__(16) float logits_row[VECTORS][4];
     #pragma unroll
     for (int kept = 0; kept < VECTORS; ++kept) {

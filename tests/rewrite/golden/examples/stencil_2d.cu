@@ -14,44 +14,35 @@ static inline __device__ void heat_step_as_written(dim3 gridDim, dim3 blockDim, 
 }
 
 // Whether the rewritten kernel is right for these arguments.
-static inline __host__ __device__ bool heat_step_applies(const float* u, float* next, int nx, int ny,
-                                                         float rate) {
+static inline __host__ __device__ bool heat_step_applies(const float* u, float* next, int nx, int ny) {
     // An index may pass its end by a tile, and must still fit an int.
-    if (ny < 1 || ny - 1 > 0x7ff00000 || nx - 1 > 0x7ff00000) return false;
+    if (ny < 1 || ny > 0x7ff00000 || nx > 0x7ff00000) return false;
     const size_t u_start = (size_t)u, u_end = (size_t)(u + ((long long)nx * ny - 1));
     const size_t next_start = (size_t)next, next_end = (size_t)(next + ((long long)nx * ny - ny - 1));
     return u_end <= next_start || next_end <= u_start;
 }
 
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool heat_step_covers(dim3 gridDim, dim3 blockDim, const float* u,
-                                                        float* next, int nx, int ny, float rate) {
-    return blockDim.z == 1 && gridDim.z == 1 && (long long)blockDim.x * gridDim.x >= nx - 1 &&
-           (long long)blockDim.y * gridDim.y >= ny - 1;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool heat_step_is_new_launch() {
-    return blockDim.x == 32 && blockDim.y == 4 && blockDim.z == 1 && gridDim.z == 2;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void heat_step_fallback(const float* u, float* next, int nx, int ny, float rate) {
-    if (!heat_step_is_new_launch()) {
-        if (!heat_step_covers(gridDim, blockDim, u, next, nx, ny, rate)) __trap();
-        return heat_step_as_written(gridDim, blockDim, blockIdx, threadIdx, u, next, nx, ny, rate);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool heat_step_falls_back(const float* u, float* next, int nx, int ny, float rate) {
+    if (blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1 || gridDim.z != 2) {
+        if (blockDim.z != 1 || gridDim.z != 1 || (long long)blockDim.x * gridDim.x < nx - 1 ||
+            (long long)blockDim.y * gridDim.y < ny - 1) {
+            __trap();
+        }
+        heat_step_as_written(gridDim, blockDim, blockIdx, threadIdx, u, next, nx, ny, rate);
+        return true;
     }
-    const dim3 grid((nx + 15) / 16, (ny + 15) / 16);
-    const dim3 block(16, 16);
-    if (!heat_step_covers(grid, block, u, next, nx, ny, rate)) __trap();
+    if (heat_step_applies(u, next, nx, ny)) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((nx + 15) / 16, (ny + 15) / 16), block(16, 16);
     for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
          block_id < grid.x * grid.y; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x * block.y; thread_id += blockDim.x * blockDim.y * blockDim.z) {
+        for (unsigned thread_id = threadIdx.y * 32 + threadIdx.x; thread_id < 256; thread_id += 128) {
             heat_step_as_written(grid, block, dim3(block_id % grid.x, block_id / grid.x, 0),
                                  dim3(thread_id % block.x, thread_id / block.x, 0), u, next, nx, ny, rate);
         }
     }
+    return true;
 }
 
 // Rewritten by Mapo, with this recipe:
@@ -60,25 +51,22 @@ static inline __device__ void heat_step_fallback(const float* u, float* next, in
 //   coarsen i 8 run=8
 //   peel_edges
 //   restrict
-// It assumes that:
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(nx/16),ceil(ny/16) --block 16,16
 // mapo: --grid max(ceil((nx-1)/32),1),max(ceil((ny-1)/64),1),2 --block 32,4 --arg nx=4096
 // mapo: --arg ny=4096 --arg rate=0.2 --arg u=[nx*ny] --arg next=[nx*ny]
 __global__ void __launch_bounds__(256)
 heat_step(const float* u, float* next, int nx, int ny, float rate) {
+    if (heat_step_falls_back(u, next, nx, ny, rate)) return;
+
     constexpr int BLOCK_X = 32;
     constexpr int BLOCK_Y = 4;
     constexpr int TILE_I = 32;
     constexpr int ITEMS_I = TILE_I / BLOCK_Y;
 
-    if (!heat_step_is_new_launch() || !heat_step_applies(u, next, nx, ny, rate)) {
-        heat_step_fallback(u, next, nx, ny, rate);
-        return;
-    }
     // Any other launch would give wrong numbers.
-    if ((long long)(gridDim.y * 2) * BLOCK_X < ny - 1 || (long long)gridDim.x * TILE_I < nx - 1) __trap();
-    if (ny - 1 <= 1 || nx - 1 <= 1) return;
+    if ((long long)gridDim.y * 2 * BLOCK_X < ny - 1 || (long long)gridDim.x * TILE_I < nx - 1) __trap();
+    if (ny <= 2 || nx <= 2) return;
 
     [&](const float* __restrict__ u, float* __restrict__ next) {
         const int j0 = (blockIdx.z * gridDim.y + blockIdx.y) * BLOCK_X;

@@ -12,46 +12,36 @@ static inline __device__ void sum_as_written(dim3 gridDim, dim3 blockDim, dim3 b
 // Whether the rewritten kernel is right for these arguments.
 static inline __host__ __device__ bool sum_applies(const float* values, float* total, int n) {
     // An index may pass its end by a tile, and must still fit an int.
-    if (n > 0x7ff00000) return false;
-    return (size_t)values != (size_t)total;
+    return values != total && n <= 0x7ff00000;
 }
 
 // Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool sum_covers(dim3 gridDim, dim3 blockDim, const float* values,
-                                                  float* total, int n) {
+static inline __host__ __device__ bool sum_covers(dim3 gridDim, dim3 blockDim, int n) {
     return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
            (long long)blockDim.x * gridDim.x >= n;
 }
 
-// No launch that was meant for the original looks like this.
-static inline __device__ bool sum_is_new_launch() {
-    return blockDim.x == 256 && blockDim.y == 1 && blockDim.z == 1 && gridDim.z == 2;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void sum_fallback(const float* values, float* total, int n) {
-    if (!sum_is_new_launch()) {
-        if (!sum_covers(gridDim, blockDim, values, total, n)) __trap();
-        return sum_as_written(gridDim, blockDim, blockIdx, threadIdx, values, total, n);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool sum_falls_back(const float* values, float* total, int n) {
+    if (blockDim.x != 256 || blockDim.y != 1 || blockDim.z != 1 || gridDim.z != 2) {
+        if (!sum_covers(gridDim, blockDim, n)) __trap();
+        sum_as_written(gridDim, blockDim, blockIdx, threadIdx, values, total, n);
+        return true;
     }
-    const dim3 grid((n + 255) / 256);
-    const dim3 block(256);
-    if (!sum_covers(grid, block, values, total, n)) __trap();
-    for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-         block_id < grid.x; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x; thread_id += blockDim.x * blockDim.y * blockDim.z) {
-            sum_as_written(grid, block, dim3(block_id, 0, 0), dim3(thread_id, 0, 0), values, total, n);
-        }
+    if (sum_applies(values, total, n)) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((n + 255) / 256), block(256);
+    for (unsigned block_id = blockIdx.z * gridDim.x + blockIdx.x;
+         block_id < grid.x; block_id += gridDim.x * gridDim.z) {
+        sum_as_written(grid, block, dim3(block_id, 0, 0), threadIdx, values, total, n);
     }
+    return true;
 }
 
 namespace sum_helpers {
 static inline __device__ float warp_sum(float value) {
     #pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-        value += __shfl_xor_sync(0xffffffff, value, distance);
-    }
+    for (int offset = 1; offset < 32; offset *= 2) value += __shfl_xor_sync(0xffffffff, value, offset);
     return value;
 }
 
@@ -73,24 +63,21 @@ static inline __device__ float block_sum(float value, float (&parts)[WARPS]) {
 //   coarsen i 8
 //   vectorize i 4
 //   privatize total
-// It assumes that:
-//   - Floating-point sums are added up in another order, which changes their rounding.
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Floating-point sums are added up in another order, which changes their rounding.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(n/256) --block 256
 // mapo: --kernel sum --grid ceil(n/4096),1,2 --block 256 --arg n=2097152
 __global__ void __launch_bounds__(256)
 sum(const float* values, float* total, int n) {
+    if (sum_falls_back(values, total, n)) return;
+
     using sum_helpers::block_sum;
     constexpr int BLOCK_X = 256;
     constexpr int TILE_I = 2048;
     constexpr int ITEMS_I = TILE_I / BLOCK_X;
 
-    if (!sum_is_new_launch() || !sum_applies(values, total, n)) {
-        sum_fallback(values, total, n);
-        return;
-    }
     // Any other launch would give wrong numbers.
-    if ((long long)(gridDim.x * 2) * TILE_I < n) __trap();
+    if ((long long)gridDim.x * 2 * TILE_I < n) __trap();
 
     __shared__ float total_part_shared[BLOCK_X / 32];
 
@@ -98,7 +85,7 @@ sum(const float* values, float* total, int n) {
     const int i0 = (blockIdx.z * gridDim.x + blockIdx.x) * TILE_I;
 
     float total_part = 0.0f;
-    const bool is_aligned = reinterpret_cast<size_t>(values) % 16 == 0;
+    const bool is_aligned = (size_t)values % 16 == 0;
     if (is_aligned && i0 + TILE_I <= n) {
         #pragma unroll
         for (int i_item = 0; i_item < ITEMS_I; i_item += 4) {
@@ -129,7 +116,7 @@ __global__ void sum_original(const float* values, float* total, int n) {
 // Takes the original's launch, and runs the rewritten kernel wherever that is right.
 static inline void sum_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream,
                               const float* values, float* total, int n) {
-    if (sum_covers(grid, block, values, total, n) && sum_applies(values, total, n) && n > 0) {
+    if (sum_covers(grid, block, n) && sum_applies(values, total, n) && n > 0) {
         const dim3 new_grid((n + 4095) / 4096, 1, 2);
         sum<<<new_grid, 256, 0, stream>>>(values, total, n);
     } else {

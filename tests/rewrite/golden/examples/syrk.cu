@@ -16,43 +16,29 @@ static inline __device__ void syrk_as_written(dim3 gridDim, dim3 blockDim, dim3 
     }
 }
 
-// Whether the rewritten kernel is right for these arguments.
-static inline __host__ __device__ bool syrk_applies(int n, int k, float alpha, const float* a, float beta,
-                                                    float* c) {
-    // An index may pass its end by a tile, and must still fit an int.
-    if (n > 0x7ff00000 || k > 0x7ff00000) return false;
-    return (size_t)a != (size_t)c;
-}
-
-// Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool syrk_covers(dim3 gridDim, dim3 blockDim, int n, int k, float alpha,
-                                                   const float* a, float beta, float* c) {
-    return blockDim.z == 1 && gridDim.z == 1 && (long long)blockDim.x * gridDim.x >= n &&
-           (long long)blockDim.y * gridDim.y >= n;
-}
-
-// No launch that was meant for the original looks like this.
-static inline __device__ bool syrk_is_new_launch() {
-    return blockDim.x == 16 && blockDim.y == 8 && blockDim.z == 1 && gridDim.z == 2;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void syrk_fallback(int n, int k, float alpha, const float* a, float beta, float* c) {
-    if (!syrk_is_new_launch()) {
-        if (!syrk_covers(gridDim, blockDim, n, k, alpha, a, beta, c)) __trap();
-        return syrk_as_written(gridDim, blockDim, blockIdx, threadIdx, n, k, alpha, a, beta, c);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool syrk_falls_back(int n, int k, float alpha, const float* a, float beta,
+                                              float* c) {
+    if (blockDim.x != 16 || blockDim.y != 8 || blockDim.z != 1 || gridDim.z != 2) {
+        if (blockDim.z != 1 || gridDim.z != 1 || (long long)blockDim.x * gridDim.x < n ||
+            (long long)blockDim.y * gridDim.y < n) {
+            __trap();
+        }
+        syrk_as_written(gridDim, blockDim, blockIdx, threadIdx, n, k, alpha, a, beta, c);
+        return true;
     }
-    const dim3 grid((n + 31) / 32, (n + 7) / 8);
-    const dim3 block(32, 8);
-    if (!syrk_covers(grid, block, n, k, alpha, a, beta, c)) __trap();
+    // An index may pass its end by a tile, and must still fit an int.
+    if (a != c && n <= 0x7ff00000 && k <= 0x7ff00000) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((n + 31) / 32, (n + 7) / 8), block(32, 8);
     for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
          block_id < grid.x * grid.y; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x * block.y; thread_id += blockDim.x * blockDim.y * blockDim.z) {
+        for (unsigned thread_id = threadIdx.y * 16 + threadIdx.x; thread_id < 256; thread_id += 128) {
             syrk_as_written(grid, block, dim3(block_id % grid.x, block_id / grid.x, 0),
                             dim3(thread_id % block.x, thread_id / block.x, 0), n, k, alpha, a, beta, c);
         }
     }
+    return true;
 }
 
 // Rewritten by Mapo, with this recipe:
@@ -63,13 +49,14 @@ static inline __device__ void syrk_fallback(int n, int k, float alpha, const flo
 //   tile_by_index p=32
 //   copy_to_shared a along=j+i pad=4 width=4
 //   vectorize j 4
-// It assumes that:
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(n/32),ceil(n/8) --block 32,8
 // mapo: --grid ceil(n/64),ceil(n/128),2 --block 16,8 --arg n=1024 --arg k=1024 --arg alpha=1.5
 // mapo: --arg beta=0.5
 __global__ void __launch_bounds__(256)
 syrk(int n, int k, float alpha, const float* a, float beta, float* c) {
+    if (syrk_falls_back(n, k, alpha, a, beta, c)) return;
+
     constexpr int BLOCK_X = 16;
     constexpr int BLOCK_Y = 8;
     constexpr int TILE_J = 64;
@@ -79,12 +66,8 @@ syrk(int n, int k, float alpha, const float* a, float beta, float* c) {
     constexpr int ITEMS_I = TILE_I / BLOCK_Y;
     constexpr int ITEMS_J = TILE_J / BLOCK_X;
 
-    if (!syrk_is_new_launch() || !syrk_applies(n, k, alpha, a, beta, c)) {
-        syrk_fallback(n, k, alpha, a, beta, c);
-        return;
-    }
     // Any other launch would give wrong numbers.
-    if ((long long)gridDim.x * TILE_J < n || (long long)(gridDim.y * 2) * TILE_I < n) __trap();
+    if ((long long)gridDim.x * TILE_J < n || (long long)gridDim.y * 2 * TILE_I < n) __trap();
 
     __shared__ __align__(16) float a_i_tile[TILE_P][TILE_I + 4];
     __shared__ __align__(16) float a_j_tile[TILE_P][TILE_J + 4];
@@ -93,8 +76,7 @@ syrk(int n, int k, float alpha, const float* a, float beta, float* c) {
     const int i0 = (blockIdx.z * gridDim.y + blockIdx.y) * TILE_I;
     const int j0 = blockIdx.x * TILE_J;
 
-    const bool is_aligned = reinterpret_cast<size_t>(a) % 16 == 0 && reinterpret_cast<size_t>(c) % 16 == 0 &&
-        k % 4 == 0 && n % 4 == 0;
+    const bool is_aligned = ((size_t)a | (size_t)c) % 16 == 0 && k % 4 == 0 && n % 4 == 0;
     float dot[ITEMS_I][ITEMS_J] = {};
     for (int p0 = 0; p0 < k; p0 += TILE_P) {
         if (is_aligned && i0 + TILE_I <= n && p0 + TILE_P <= k && j0 + TILE_J <= n) {

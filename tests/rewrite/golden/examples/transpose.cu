@@ -15,39 +15,33 @@ static inline __device__ void transpose_as_written(dim3 gridDim, dim3 blockDim, 
 // Whether the rewritten kernel is right for these arguments.
 static inline __host__ __device__ bool transpose_applies(const float* in, float* out, int rows, int cols) {
     // An index may pass its end by a tile, and must still fit an int.
-    if (rows > 0x7ff00000 || cols > 0x7ff00000) return false;
-    return (size_t)in != (size_t)out;
+    return in != out && rows <= 0x7ff00000 && cols <= 0x7ff00000;
 }
 
 // Whether this launch of the original does just the work that the rewritten kernel does.
-static inline __host__ __device__ bool transpose_covers(dim3 gridDim, dim3 blockDim, const float* in,
-                                                        float* out, int rows, int cols) {
+static inline __host__ __device__ bool transpose_covers(dim3 gridDim, dim3 blockDim, int rows, int cols) {
     return blockDim.z == 1 && gridDim.z == 1 && (long long)blockDim.x * gridDim.x >= cols &&
            (long long)blockDim.y * gridDim.y >= rows;
 }
 
-// No launch that was meant for the original looks like this.
-static inline __device__ bool transpose_is_new_launch() {
-    return blockDim.x == 32 && blockDim.y == 4 && blockDim.z == 1 && gridDim.z == 2;
-}
-
-// Runs the original. Under the new launch, its threads stand in for those of the old one.
-static inline __device__ void transpose_fallback(const float* in, float* out, int rows, int cols) {
-    if (!transpose_is_new_launch()) {
-        if (!transpose_covers(gridDim, blockDim, in, out, rows, cols)) __trap();
-        return transpose_as_written(gridDim, blockDim, blockIdx, threadIdx, in, out, rows, cols);
+// Runs the original code under an old launch, or where a test fails. Says whether it did.
+static inline __device__ bool transpose_falls_back(const float* in, float* out, int rows, int cols) {
+    if (blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1 || gridDim.z != 2) {
+        if (!transpose_covers(gridDim, blockDim, rows, cols)) __trap();
+        transpose_as_written(gridDim, blockDim, blockIdx, threadIdx, in, out, rows, cols);
+        return true;
     }
-    const dim3 grid((cols + 31) / 32, (rows + 7) / 8);
-    const dim3 block(32, 8);
-    if (!transpose_covers(grid, block, in, out, rows, cols)) __trap();
+    if (transpose_applies(in, out, rows, cols)) return false;
+    // These threads stand in for those of the old launch.
+    const dim3 grid((cols + 31) / 32, (rows + 7) / 8), block(32, 8);
     for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
          block_id < grid.x * grid.y; block_id += gridDim.x * gridDim.y * gridDim.z) {
-        for (unsigned thread_id = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-             thread_id < block.x * block.y; thread_id += blockDim.x * blockDim.y * blockDim.z) {
+        for (unsigned thread_id = threadIdx.y * 32 + threadIdx.x; thread_id < 256; thread_id += 128) {
             transpose_as_written(grid, block, dim3(block_id % grid.x, block_id / grid.x, 0),
                                  dim3(thread_id % block.x, thread_id / block.x, 0), in, out, rows, cols);
         }
     }
+    return true;
 }
 
 // Rewritten by Mapo, with this recipe:
@@ -55,25 +49,22 @@ static inline __device__ void transpose_fallback(const float* in, float* out, in
 //   cudaize x=row:32 y=col:4
 //   coarsen col 8
 //   copy_to_shared in pad=1
-// It assumes that:
-//   - Tested, with the original code to fall back on: buffers that are written overlap no others.
+// Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(cols/32),ceil(rows/8) --block 32,8
 // mapo: --kernel transpose --grid ceil(cols/32),ceil(rows/64),2 --block 32,4 --arg rows=4096
 // mapo: --arg cols=4096
 __global__ void __launch_bounds__(256)
 transpose(const float* in, float* out, int rows, int cols) {
+    if (transpose_falls_back(in, out, rows, cols)) return;
+
     constexpr int BLOCK_X = 32;
     constexpr int BLOCK_Y = 4;
     constexpr int TILE_COL = 32;
     constexpr int THREADS = BLOCK_X * BLOCK_Y;
     constexpr int ITEMS_COL = TILE_COL / BLOCK_Y;
 
-    if (!transpose_is_new_launch() || !transpose_applies(in, out, rows, cols)) {
-        transpose_fallback(in, out, rows, cols);
-        return;
-    }
     // Any other launch would give wrong numbers.
-    if ((long long)(gridDim.y * 2) * BLOCK_X < rows || (long long)gridDim.x * TILE_COL < cols) __trap();
+    if ((long long)gridDim.y * 2 * BLOCK_X < rows || (long long)gridDim.x * TILE_COL < cols) __trap();
 
     __shared__ __align__(16) float in_tile[BLOCK_X][TILE_COL + 1];
 
@@ -107,12 +98,8 @@ __global__ void transpose_original(const float* in, float* out, int rows, int co
 // Takes the original's launch, and runs the rewritten kernel wherever that is right.
 static inline void transpose_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream,
                                     const float* in, float* out, int rows, int cols) {
-    if (transpose_covers(grid, block, in, out, rows, cols) &&
-        transpose_applies(in, out, rows, cols) &&
-        cols > 0 &&
-        rows > 0 &&
-        rows >= 8 &&
-        cols >= 8) {
+    if (transpose_covers(grid, block, rows, cols) && transpose_applies(in, out, rows, cols) && rows > 0 &&
+        cols > 0) {
         const dim3 new_grid((cols + 31) / 32, (rows + 63) / 64, 2);
         transpose<<<new_grid, dim3(32, 4), 0, stream>>>(in, out, rows, cols);
     } else {

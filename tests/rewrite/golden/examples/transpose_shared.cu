@@ -30,7 +30,7 @@ __global__ void transpose_shared(float* dst, const float* src, int width, int he
     for (int item = 0; item < ITEMS; ++item) {
         const unsigned thread_y = threadIdx.y + item * BLOCK_Y;
         int x_2 = blockIdx.y * TILE + threadIdx.x;
-        int y_2 = blockIdx.x * TILE + thread_y;
-        if (x_2 < height && y_2 < width) dst[y_2 * height + x_2] = tile[threadIdx.x][thread_y];
+        int y = blockIdx.x * TILE + thread_y;
+        if (x_2 < height && y < width) dst[y * height + x_2] = tile[threadIdx.x][thread_y];
     }
 }
