@@ -42,12 +42,13 @@ def test_the_emitted_code_is_as_expected_and_computes_the_same(name, request):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.cu")))
 def test_an_examples_recipe_gives_its_golden_output(name, request):
-    """The recipe is the one that the search found, and stands in the output's own comment."""
+    """The recipe and the least sizes are the search's, and stand in the output's own comment."""
     expected, original = GOLDEN / "examples" / f"{name}.cu", read_kernel(EXAMPLES / f"{name}.cu")
     recipe = parse_recipe(re.search(r"//   mapo recipe 1\n(//   .*\n)+", expected.read_text())[0])
-    text = rewritten_file(
-        original, str(recipe), apply_recipe(original, recipe, Constraints()), EXAMPLES
-    ).source.text
+    condition = "".join(re.findall(r"--if '(.*)'", expected.read_text()))
+    least_sizes = tuple((size, int(least)) for size, least in re.findall(r"(\w+) < (\d+)", condition))
+    result = apply_recipe(original, recipe, Constraints(), least_sizes)
+    text = rewritten_file(original, str(recipe), result, EXAMPLES).source.text
     if request.config.getoption("--refresh-golden"):
         expected.write_text(text)
     assert text == expected.read_text()

@@ -33,6 +33,7 @@ def analyze(
     """
     from mapo.analysis.pipelines import analyze_pipeline
     from mapo.analysis.remembering import remembered_analysis
+    from mapo.frontends import as_dispatched
 
     if isinstance(kernel, Pipeline):
         return analyze_pipeline(
@@ -44,7 +45,7 @@ def analyze(
             " CUDA that it writes",
             kernel.location,
         )
-    learned = open_predictor(predictor)
+    kernel, learned = as_dispatched(kernel), open_predictor(predictor)
     analysis = remembered_analysis(kernel, exact=exact, cache_model=cache_model)
     return learned.correct(kernel, analysis) if learned else analysis
 

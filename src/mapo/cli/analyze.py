@@ -85,11 +85,14 @@ def _file_answer(
     kernel: "Kernel | Pipeline", entry: "KernelOutcome[Analysis]"
 ) -> "tuple[dict[str, Any], RenderableType]":
     from mapo.faults import KernelFaultError
+    from mapo.frontends import as_dispatched
+    from mapo.pipeline import Pipeline
     from mapo.report.analysis import analysis_document, analysis_report
 
     if entry.result is None:
         raise KernelFaultError(entry.faults)
-    return analysis_document(entry.result), analysis_report(kernel, entry.result)
+    shown = kernel if isinstance(kernel, Pipeline) else as_dispatched(kernel)
+    return analysis_document(entry.result), analysis_report(shown, entry.result)
 
 
 def _folder_answer(entries: "list[KernelOutcome[Analysis]]") -> "tuple[dict[str, Any], RenderableType]":

@@ -2,6 +2,7 @@
 
 from mapo.frontends.cuda.source_kernel import SourceKernel
 from mapo.frontends.loading import (
+    as_dispatched,
     list_kernels,
     read_kernel,
     read_kernel_text,
@@ -14,6 +15,7 @@ from mapo.frontends.loading import (
 
 __all__ = [
     "SourceKernel",
+    "as_dispatched",
     "list_kernels",
     "read_kernel",
     "read_kernel_text",

@@ -16,7 +16,7 @@ from mapo.frontends.stated_types import with_stated_types
 from mapo.frontends.triton import reading as triton_reading
 from mapo.frontends.triton.reading import TritonKernel
 from mapo.kernel import Kernel
-from mapo.launch import NO_OPTIONS, LaunchOptions, Scalar, evaluate
+from mapo.launch import NO_OPTIONS, LaunchOptions, Scalar, evaluate, holds
 from mapo.source_file import SourceFile
 
 
@@ -83,6 +83,23 @@ def rebuilt(kernel: SourceKernel, overrides: LaunchOptions) -> SourceKernel:
     return read_kernel_text(
         kernel.as_written, dataclasses.replace(options, kernel=options.kernel or kernel.name)
     )
+
+
+def as_dispatched(kernel: Kernel) -> Kernel:
+    """The one that its `--if` line names, where that condition holds."""
+    other = kernel.options.other_launch
+    if not other or not isinstance(kernel, SourceKernel) or not holds(other.condition, kernel.launch_names()):
+        return kernel
+    name = re.sub(r"\w+(?=<|$)", other.kernel, kernel.name, count=1)
+    options = dataclasses.replace(
+        kernel.options,
+        kernel=name,
+        grid=other.grid,
+        block=other.block,
+        shared=other.shared,
+        other_launch=None,
+    )
+    return read_kernel_text(kernel.as_written, options)
 
 
 def relaunched(kernel: Kernel, scalars: Mapping[str, Scalar]) -> Kernel:

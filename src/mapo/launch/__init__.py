@@ -14,7 +14,17 @@ from mapo.launch.layouts import Layout
 from mapo.launch.names import LaunchNames
 from mapo.launch.option_text import parse_options
 from mapo.launch.option_writing import format_options
-from mapo.launch.options import NO_OPTIONS, Alias, Argument, Assumptions, Buffer, Data, LaunchOptions, Scalar
+from mapo.launch.options import (
+    NO_OPTIONS,
+    Alias,
+    Argument,
+    Assumptions,
+    Buffer,
+    Data,
+    LaunchOptions,
+    OtherLaunch,
+    Scalar,
+)
 from mapo.launch.resolving import BufferSpec, Dim3, Launch, parameter_bytes, resolve
 from mapo.launch.signature import Parameter, Signature, Variable
 from mapo.launch.values import is_address, scalar_fields
@@ -34,6 +44,7 @@ __all__ = [
     "LaunchNames",
     "LaunchOptions",
     "Layout",
+    "OtherLaunch",
     "Parameter",
     "Scalar",
     "Signature",

@@ -11,7 +11,16 @@ from pathlib import Path
 from mapo.errors import InputError, Location
 from mapo.launch.expressions import parse_condition, parse_expression, split_list
 from mapo.launch.fills import parse_fill
-from mapo.launch.options import DATA_ASSUMPTIONS, Alias, Argument, Buffer, Data, LaunchOptions, Scalar
+from mapo.launch.options import (
+    DATA_ASSUMPTIONS,
+    Alias,
+    Argument,
+    Buffer,
+    Data,
+    LaunchOptions,
+    OtherLaunch,
+    Scalar,
+)
 from mapo.launch.type_names import EXAMPLES, named_type
 
 _ARGUMENT_NAME = re.compile(r"[A-Za-z_]\w*((\.|::)\w+)*", re.ASCII)
@@ -43,14 +52,28 @@ def parse_options(
     """Paths are relative to `folder`, and with `confined` must stay inside it. A later option wins."""
     options = LaunchOptions()
     include_dirs: tuple[Path, ...] = ()
+    paths, end = _Paths(folder, confined), words.index("--if") if "--if" in words else len(words)
     try:
-        for flag, value in _flags_and_values(words):
-            parsed = _parse_option(flag, value, _Paths(folder, confined))
+        other, later = _other_launch(words[end + 1 :], paths) if words[end:] else (None, [])
+        for flag, value in (*_flags_and_values(words[:end]), *later):
+            parsed = _parse_option(flag, value, paths)
             options = parsed.overriding(options)
             include_dirs += parsed.include_dirs
     except InputError as error:
         raise InputError(error.message, location) from None
-    return LaunchOptions(include_dirs=include_dirs).overriding(options)
+    return LaunchOptions(include_dirs=include_dirs, other_launch=other).overriding(options)
+
+
+def _other_launch(words: Sequence[str], paths: _Paths) -> tuple[OtherLaunch, list[tuple[str, str]]]:
+    """From what follows `--if`, and the options after it that are not its own."""
+    given, later = LaunchOptions(), list(_flags_and_values(words[1:]))
+    while later and later[0][0] in ("--kernel", "--grid", "--block", "--shared"):
+        given = _parse_option(*later.pop(0), paths).overriding(given)
+    kernel, grid, block = given.kernel or "", given.grid, given.block
+    if not (kernel.isidentifier() and grid and block):
+        raise InputError("--if takes a condition, and then --kernel NAME, --grid, --block and any --shared")
+    parse_condition(words[0])
+    return OtherLaunch(words[0], kernel, grid, block, given.shared), later
 
 
 def comment_options(lines: Iterable[tuple[str, Location]], folder: Path) -> LaunchOptions:

@@ -26,6 +26,9 @@ def format_options(options: LaunchOptions, folder: Path) -> list[str]:
             lines[-1] += f" {text}"
         else:
             lines.append(text)
+    if other := options.other_launch:
+        launch = format_options(LaunchOptions(other.kernel, other.grid, other.block, other.shared), folder)
+        lines.append(" ".join(["--if", shlex.quote(other.condition), *launch]))
     return lines
 
 

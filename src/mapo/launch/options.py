@@ -97,6 +97,17 @@ class Assumptions:
 
 
 @dataclass(frozen=True)
+class OtherLaunch:
+    """`--if cols<8 --kernel k_original --grid ... --block ...`: what the host launches where that holds."""
+
+    condition: str
+    kernel: str  # without its namespace and template arguments, which are those of the usual kernel
+    grid: tuple[str, ...]
+    block: tuple[str, ...]
+    shared: str | None = None
+
+
+@dataclass(frozen=True)
 class LaunchOptions:
     kernel: str | None = None
     grid: tuple[str, ...] | None = None
@@ -114,6 +125,7 @@ class LaunchOptions:
     capture: Path | None = None  # the one that these options were read from
     placement: Placement | None = None
     on_host: tuple[str, ...] = ()  # the buffers that a running program kept in mapped host memory
+    other_launch: OtherLaunch | None = None
 
     @property
     def target(self) -> Gpu:
@@ -150,6 +162,7 @@ class LaunchOptions:
             capture=self.capture or base.capture,
             placement=self.placement or base.placement,
             on_host=self.on_host or base.on_host,
+            other_launch=self.other_launch or (None if self.grid or self.block else base.other_launch),
         )
 
     @property

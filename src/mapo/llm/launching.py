@@ -34,7 +34,9 @@ def read_shape(lines: Sequence[str], original: SourceKernel, around: Surrounding
     )
     words = [word for line in lines for word in split_words(line, original.location)]
     new = parse_options(words, folder=folder, confined=True).overriding(old)
-    rest = dataclasses.replace(new, grid=old.grid, block=old.block, shared=old.shared)
+    rest = dataclasses.replace(
+        new, grid=old.grid, block=old.block, shared=old.shared, other_launch=old.other_launch
+    )
     if format_options(rest, folder) != format_options(old, folder):
         raise InputError("a `// mapo:` line may only change --grid, --block and --shared")
     shape = LaunchText.of(new)

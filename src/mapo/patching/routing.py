@@ -107,8 +107,8 @@ class Routing:
         if not called:  # the launch stays as it was
             return {self._home: text, **{one.path: one.file.source.text for one in self._elsewhere}}
         if self._is_external:
-            text, count = re.subn(rf"{_PRIVATE}(void {called[1]}\([^;{{]*)", _made_public, text)
-            if not count:
+            text = re.sub(rf"{_PRIVATE}(void {called[1]}\([^;{{]*)", _made_public, text)
+            if not re.search(rf"\bvoid {called[1]}\(", text):
                 raise CannotChangeError("other files cannot call its launcher")
         return {self._home: text, **self._routed(called[1])}
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from mapo.emulator import needs_of
@@ -26,7 +27,8 @@ def edited(text: str, edits: Iterable[tuple[Span, str]]) -> str:
 
 def comment_lines(options: LaunchOptions, folder: Path, replaced: LaunchOptions | None = None) -> list[str]:
     lines = [" ".join([STANDS_IN, *format_options(replaced, folder)])] if replaced else []
-    return lines + [f"// mapo: {line}" for line in format_options(options, folder)]
+    own = replace(options, other_launch=None)  # an `--if` line was about the kernel that is replaced
+    return lines + [f"// mapo: {line}" for line in format_options(own, folder)]
 
 
 def most_threads(kernel: Kernel) -> int:

@@ -3,13 +3,14 @@
 from mapo.rewrite.applying import apply_recipe
 from mapo.rewrite.next_steps import legal_steps
 from mapo.rewrite.recipe import Recipe, parse_recipe
-from mapo.rewrite.results import Constraints, Rewritten, Strategies
+from mapo.rewrite.results import Constraints, LeastSizes, Rewritten, Strategies
 from mapo.rewrite.steps import Step
 from mapo.rewrite.steps.legality import IllegalStepError
 
 __all__ = [
     "Constraints",
     "IllegalStepError",
+    "LeastSizes",
     "Recipe",
     "Rewritten",
     "Step",

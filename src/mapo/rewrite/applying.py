@@ -13,8 +13,8 @@ from mapo.rewrite.ir import Call, Constant, Program
 from mapo.rewrite.ir.traversal import copied, expressions, names_declared
 from mapo.rewrite.lifting import lift
 from mapo.rewrite.recipe import Recipe
-from mapo.rewrite.results import Constraints, Rewritten
-from mapo.rewrite.safeguards import guarded_nest, guarded_threads, original_of
+from mapo.rewrite.results import Constraints, LeastSizes, Rewritten
+from mapo.rewrite.safeguards import Launcher, guarded_nest, guarded_threads, original_of
 from mapo.rewrite.steps import Cudaize, Step
 from mapo.rewrite.steps.legality import IllegalStepError
 
@@ -22,9 +22,12 @@ REORDERED_SUMS = "Floating-point sums are added up in another order, which chang
 _EITHER_ZERO = "Where -0 and +0 tie for a maximum or a minimum, either will do."
 
 
-def apply_recipe(kernel: SourceKernel, recipe: Recipe, constraints: Constraints) -> Rewritten:
+def apply_recipe(
+    kernel: SourceKernel, recipe: Recipe, constraints: Constraints, least_sizes: LeastSizes = ()
+) -> Rewritten:
     """A recipe with `cudaize` rewrites the kernel's loop nest; any other, what one thread runs."""
-    return PartialRewrite.of(kernel, constraints, as_nest=binds_loops(recipe)).then(*recipe.steps).finish()
+    start = PartialRewrite.of(kernel, constraints, as_nest=binds_loops(recipe))
+    return start.then(*recipe.steps).finish(least_sizes)
 
 
 def run_step(program: Program, step: Step) -> Program:
@@ -75,14 +78,15 @@ class PartialRewrite:
                 raise IllegalStepError(message, step.location or self.kernel.location)
         return replace(self, program=program, steps=(*self.steps, *steps))
 
-    def finish(self) -> Rewritten:
+    def finish(self, least_sizes: LeastSizes = ()) -> Rewritten:
         original = original_of(self.kernel)
         try:
             if self.program.folding:
                 self._check_folding()
             elif self.program.block and self.constraints.keep_launch:
                 self._check_launch()
-            rewritten = (guarded_nest if self.program.axes else guarded_threads)(original, self.program)
+            guarded = guarded_nest if self.program.axes else guarded_threads
+            rewritten = guarded(Launcher(original, least_sizes), self.program)
         except IllegalStepError as error:
             raise IllegalStepError(f"cannot follow the recipe: {error.message}", error.location) from None
         rounding = [REORDERED_SUMS] * self.program.reorders_floats

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from mapo.launch import OtherLaunch
 from mapo.rewrite.recipe import Recipe
 from mapo.source_file import Span
+
+LeastSizes = tuple[tuple[str, int], ...]  # below any of these values of arguments, the original is launched
 
 
 @dataclass(frozen=True)
@@ -37,3 +40,5 @@ class Rewritten:
     edits: tuple[tuple[Span, str], ...] = ()  # of the file's launches
     notes: tuple[str, ...] = ()  # on those, and on launches elsewhere
     holds_for: tuple[str, ...] = ()  # conditions on the sizes, outside which the launch is the old one
+    can_defer: bool = False  # whether it could leave small sizes to a copy of the original
+    other_launch: OtherLaunch | None = None  # of that copy

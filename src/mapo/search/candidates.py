@@ -8,7 +8,7 @@ from typing import Protocol
 from mapo.analysis import Analysis
 from mapo.analysis.analyze import analyze_kernel
 from mapo.frontends import SourceKernel, read_kernel_text
-from mapo.rewrite import Rewritten
+from mapo.rewrite import LeastSizes, Rewritten
 from mapo.rewrite.output import launch_options, rewritten_file
 
 # No measured kernel in the model's fit spills, so one that does must win clearly.
@@ -21,7 +21,7 @@ class Proposal(Protocol):
     @property
     def recipe_text(self) -> str: ...
 
-    def rewrite(self, kernel: SourceKernel) -> Rewritten: ...
+    def rewrite(self, kernel: SourceKernel, least_sizes: LeastSizes = ()) -> Rewritten: ...
 
     def stages(self) -> Sequence[tuple[str, "Proposal"]]:
         """Each step's text, with the proposal that stops after that step."""

@@ -46,6 +46,7 @@ class SearchRequest:
     strategy: bool = True  # whether the strategy generator proposes
     chat: Chat | None = None  # the language model that proposes after it
     rounds: int = DEFAULT_ROUNDS  # with that model
+    may_defer: bool = True  # whether a launcher may leave small sizes to the original
 
 
 def search_kernel(kernel: SourceKernel, request: SearchRequest) -> Optimization:
@@ -98,7 +99,12 @@ def _open_ranking(kernel: SourceKernel, request: SearchRequest) -> Iterator[Rank
     with open_workers(request.ray) as workers:
         budget = Budget(request.budget_seconds, request.progress)
         yield Ranking(
-            kernel, workers, budget, keep_order=request.constraints.keep_order, predictor=request.predictor
+            kernel,
+            workers,
+            budget,
+            keep_order=request.constraints.keep_order,
+            predictor=request.predictor,
+            may_defer=request.may_defer,
         )
 
 

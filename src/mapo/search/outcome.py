@@ -18,9 +18,9 @@ class Details:
     """What the report says about a winner. Other cores work it out while the winner is being verified."""
 
     def __init__(self, ranking: Ranking, candidate: Candidate) -> None:
-        self.candidate = candidate
+        self.candidate, self.output = candidate, ranking.output_of(candidate)
         self._ranking = ranking
-        self.analysis = ranking.workers.submit(analyze_kernel, candidate.kernel)
+        self.analysis = ranking.workers.submit(analyze_kernel, self.output.kernel)
         self._known_us = {known.proposal: known.time_us for known in ranking.best_first()}
         self._stages = {
             stage: ranking.workers.submit(build_candidate, ranking.original, stage)
@@ -56,7 +56,7 @@ def unchanged(ranking: Ranking, notes: Sequence[str]) -> Optimization:
 
 
 def changed(ranking: Ranking, details: Details, folder: Path, notes: Sequence[str]) -> Optimization:
-    winner = details.candidate
+    winner = details.output
     output = rewritten_file(ranking.original, winner.proposal.recipe_text, winner.rewritten, folder)
     return dataclasses.replace(
         unchanged(ranking, [*output.notes, *notes]),
@@ -68,7 +68,7 @@ def changed(ranking: Ranking, details: Details, folder: Path, notes: Sequence[st
         assumptions=output.assumptions,
         verdict=ranking.verdicts[winner.proposal],
         steps=details.step_gains(ranking.budget.seconds_left()),
-        runners_up=_runners_up(ranking, winner),
+        runners_up=_runners_up(ranking, details.candidate),
     )
 
 

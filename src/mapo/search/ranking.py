@@ -13,6 +13,7 @@ from mapo.progress import Progress
 from mapo.search.candidates import Candidate, Proposal, analyze_draft, build_candidate
 from mapo.search.predictors import FEWEST_EMULATED, Predictor, corrected_like, inspect_proposal, shortlist
 from mapo.search.results import Rejection
+from mapo.search.small_sizes import deferring_small_sizes
 from mapo.search.verifying import verify_candidate
 from mapo.verifier import Verdict, require_sound
 from mapo.workers.pool import Result, Workers, describe_failure
@@ -46,14 +47,16 @@ class Ranking:
         *,
         keep_order: bool,
         predictor: Predictor | None = None,
+        may_defer: bool = True,
     ) -> None:
         """Raises KernelFaultError if the original races or faults: there is nothing to be equivalent to."""
         self.original, self.workers, self.budget = original, workers, budget
         self.verdicts: dict[Proposal, Verdict] = {}
         self.rejections: list[Rejection] = []
         self._candidates: list[Candidate] = []
+        self._outputs: dict[Proposal, Candidate] = {}
         self._passed_over = 0
-        self._keep_order, self._predictor = keep_order, predictor
+        self._keep_order, self._predictor, self._may_defer = keep_order, predictor, may_defer
         budget.report("Analysing the original")
         soundness = workers.submit(require_sound, original)
         analysis = workers.submit(analyze_kernel, original)
@@ -135,9 +138,16 @@ class Ranking:
             else:
                 yield task.result()
 
+    def output_of(self, candidate: Candidate) -> Candidate:
+        """As it would be written, which may leave small sizes to the original. That is what is verified."""
+        if self._may_defer and candidate.proposal not in self._outputs:
+            self._outputs[candidate.proposal] = deferring_small_sizes(self.original, candidate, self.workers)
+        return self._outputs.get(candidate.proposal, candidate)
+
     def start_verifying(self, candidate: Candidate) -> futures.Future[Verdict]:
         self.budget.report(f"Verifying: a candidate predicted at {self.speedup(candidate):.2f}x")
-        return self.workers.submit(verify_candidate, self.original, self.before, candidate, self._keep_order)
+        output = self.output_of(candidate)
+        return self.workers.submit(verify_candidate, self.original, self.before, output, self._keep_order)
 
     def passes(self, candidate: Candidate, verifying: futures.Future[Verdict]) -> bool:
         """Waits for the verdict. A candidate that fails, or that cannot be decided, leaves the ranking."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from mapo.frontends import SourceKernel
-from mapo.rewrite import Constraints, Recipe, Rewritten, apply_recipe
+from mapo.rewrite import Constraints, LeastSizes, Recipe, Rewritten, apply_recipe
 from mapo.rewrite.output import as_launched
 from mapo.search.strategy import derived_in_turn
 
@@ -19,8 +19,8 @@ class RecipeProposal:
     def recipe_text(self) -> str:
         return str(self.recipe)
 
-    def rewrite(self, kernel: SourceKernel) -> Rewritten:
-        return apply_recipe(as_launched(kernel), self.recipe, self.constraints)
+    def rewrite(self, kernel: SourceKernel, least_sizes: LeastSizes = ()) -> Rewritten:
+        return apply_recipe(as_launched(kernel), self.recipe, self.constraints, least_sizes)
 
     def stages(self) -> list[tuple[str, "RecipeProposal"]]:
         steps = self.recipe.steps

@@ -65,7 +65,8 @@ def optimize_function(original: SourceKernel, request: SearchRequest, improve: I
             seconds = max(
                 (deadline - time.monotonic()) / waiting, request.budget_seconds / len(plan.stages) / 2
             )
-            result = improve(kernel, dataclasses.replace(request, budget_seconds=seconds))
+            # The function's own launcher knows of one kernel a stage.
+            result = improve(kernel, dataclasses.replace(request, budget_seconds=seconds, may_defer=False))
         else:
             result = _left_alone(kernel)
         results[stage] = result

@@ -12,9 +12,9 @@ from mapo.llm.preamble import integer_constants, split_preamble, without_usual_d
 from mapo.llm.scanning import ReplyToken, closing, code_of, scan, split, text_of, words_of
 from mapo.llm.surroundings import Surroundings, definition_of, surroundings_of
 from mapo.llm.vocabulary import in_plain_words, require_plain
-from mapo.rewrite import Constraints, Rewritten
+from mapo.rewrite import Constraints, LeastSizes, Rewritten
 from mapo.rewrite.output import as_launched
-from mapo.rewrite.safeguards import guarded_text, original_of
+from mapo.rewrite.safeguards import Launcher, guarded_text, original_of
 from mapo.search.candidates import read_back
 
 _OPTIONS = re.compile(r"//[/\s]*mapo:(.*)")
@@ -44,7 +44,7 @@ class WrittenKernel:
     def stages(self) -> list[tuple[str, "WrittenKernel"]]:
         return [(_STEP, self)]
 
-    def rewrite(self, kernel: SourceKernel) -> Rewritten:
+    def rewrite(self, kernel: SourceKernel, least_sizes: LeastSizes = ()) -> Rewritten:
         if other := next(other_instances(kernel), None):
             raise InputError(f"the file also uses {other}, which would go unverified; give a recipe")
         gap = "" if self.body.startswith("\n") else "\n   "
@@ -56,7 +56,10 @@ class WrittenKernel:
         )
         _require_contained(kernel, plain, read_back(kernel, self.recipe_text, plain))
         return guarded_text(
-            original_of(kernel), plain, len(self.head) + 1, keeps_launch=self.constraints.keep_launch
+            Launcher(original_of(kernel), least_sizes),
+            plain,
+            len(self.head) + 1,
+            keeps_launch=self.constraints.keep_launch,
         )
 
     def _launch(self, kernel: SourceKernel) -> LaunchText:

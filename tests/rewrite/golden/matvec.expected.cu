@@ -35,7 +35,7 @@ static inline __device__ float block_sum(float value, float (&parts)[WARPS]) {
     for (int warp = 1; warp < WARPS; ++warp) value += parts[warp];
     return value;
 }
-}
+}  // namespace
 
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1

@@ -102,7 +102,7 @@ static inline __device__ void wait_for_copies() {
     asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
 }
-}
+}  // namespace
 
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1

@@ -16,8 +16,9 @@ static inline __device__ void product_as_written(dim3 gridDim, dim3 blockDim, di
 static inline __host__ __device__ bool product_applies(const real* a, const real* b, real* c, real alpha,
                                                        int m, int n, int k) {
     // An index may pass its end by a tile, and must still fit an int.
-    if (k < 0 || n < 0 || !(alpha - alpha == 0) || n > 0x7ff00000 || m > 0x7ff00000 ||
-        k > 0x7ff00000) return false;
+    if (k < 0 || n < 0 || !(alpha - alpha == 0) || n > 0x7ff00000 || m > 0x7ff00000 || k > 0x7ff00000) {
+        return false;
+    }
     const size_t a_start = (size_t)a, a_end = (size_t)(a + (long long)k * m);
     const size_t c_start = (size_t)c, c_end = (size_t)(c + (long long)m * n);
     const size_t b_start = (size_t)b, b_end = (size_t)(b + (long long)k * n);

@@ -61,7 +61,7 @@ static inline __device__ float warp_sum(float value) {
     for (int offset = 1; offset < 32; offset *= 2) value += __shfl_xor_sync(0xffffffff, value, offset);
     return value;
 }
-}
+}  // namespace
 
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1

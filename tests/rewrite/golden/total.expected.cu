@@ -80,7 +80,7 @@ static inline __device__ int block_min(int value, int (&parts)[WARPS]) {
     for (int warp = 1; warp < WARPS; ++warp) value = parts[warp] < value ? parts[warp] : value;
     return value;
 }
-}
+}  // namespace
 
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1

@@ -309,8 +309,9 @@ def test_two_optional_pointers_that_are_null_do_not_overlap():
         body, "const float* bias, float* saved, float* y", options="--arg bias=null --arg saved=null"
     )
     text = rewritten_kernel(original, "cudaize y=r:1; reduce j x=64").source.text
-    assert "// These threads stand in" in text
-    assert_equivalent(original, kernel_of(text.replace("// These threads stand in", "__trap(); //")), SIZES)
+    fall_back = "rows_as_written(bias, saved, y, m, n);"
+    assert fall_back in text
+    assert_equivalent(original, kernel_of(text.replace(fall_back, "__trap();")), SIZES)
 
 
 def test_a_folded_kernel_takes_a_launch_that_was_left_as_it_is():

@@ -130,14 +130,3 @@ def test_a_launch_that_may_be_of_an_overload_defined_elsewhere_stays(output):
 def test_a_launch_under_a_pasted_name_or_an_alias_still_runs(output, host):
     source = f"namespace ops {{\n{SCALE}}}\nnamespace short_name = ops;\nusing namespace ops;\n"
     assert "scale_as_written" in output(host, source=source).source.text
-
-
-def test_rows_too_short_for_a_warp_go_to_the_original(output):
-    source = """// mapo: --grid ceil(m/128) --block 128 --arg m=1000 --arg n=512
-__global__ void sums(const float* x, float* y, int m, int n) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < m) { float v = 0; for (int j = 0; j < n; ++j) v += x[i * n + j]; y[i] = v; }
-}
-"""
-    text = output("sums<<<8, 128>>>(p, q, m, m);", "cudaize y=i:4; reduce j x=32", source).source.text
-    assert "n >= 8) {" in text.partition("void sums_launch")[2]

@@ -61,7 +61,7 @@ def format_header(program: Program, old_threads: int, *, takes_any_block: bool) 
     name = program.header.bounds_span[1] + sum(
         len(new) - (end - start) for start, end, new in edits if end <= program.header.bounds_span[1]
     )
-    return (_refilled(text, text.find("(", name) + 1) if edits else text).replace("\r\n", "\n")
+    return (refilled(text, text.find("(", name) + 1) if edits else text).replace("\r\n", "\n")
 
 
 def _launch_bounds(program: Program, old_threads: int, takes_any_block: bool) -> str:
@@ -78,7 +78,7 @@ def _launch_bounds(program: Program, old_threads: int, takes_any_block: bool) ->
     return f"__launch_bounds__({most}, {resident // most})"
 
 
-def _refilled(header: str, first_parameter: int) -> str:
+def refilled(header: str, first_parameter: int) -> str:
     """With the parameters lined up after their parenthesis, unless a comment or directive could be cut."""
     opening, parameters = header[:first_parameter], header[first_parameter:]
     if any(mark in parameters for mark in ("//", "/*", "#", "\\")):

@@ -47,7 +47,7 @@ def _may_hide(program: Program, declared: Declare, block: Block) -> set[str]:
     is_indexing = any(isinstance(each, Loop) and each.index.name == stem for each in statements(program.body))
     scope = block[block.index(declared) :]
     texts = [format_block(scope), *(part.text for part in expressions(scope) if isinstance(part, Constant))]
-    is_needed = stem in visible_after(block) or stem in re.findall(r"\w+", " ".join(texts))
+    is_needed = stem in visible_after(block) or stem in re.findall(r"(?<![.\w])\w+", " ".join(texts))
     return {stem} if is_local and not is_indexing and not is_needed else set()
 
 

@@ -29,6 +29,7 @@ def launch_options(original: SourceKernel, rewritten: Rewritten) -> LaunchOption
         grid=rewritten.grid,
         block=rewritten.block,
         shared=rewritten.shared,
+        other_launch=rewritten.other_launch or options.other_launch,
     )
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from mapo.rewrite.ir import Call, Expression, Name, Program, Unary
 from mapo.rewrite.ir.build import all_of, any_of, negation
-from mapo.rewrite.ir.printing import WIDTH, format_block, format_expression, wrapped
+from mapo.rewrite.ir.printing import WIDTH, format_block, format_expression
 from mapo.rewrite.ir.traversal import subexpressions
 from mapo.rewrite.ir.types import BOOL, POINTER
 from mapo.rewrite.safeguards.constants import tiles_fit
@@ -16,7 +16,7 @@ from mapo.rewrite.safeguards.launcher import instance_test
 from mapo.rewrite.safeguards.original import LARGEST_END, Original
 from mapo.rewrite.safeguards.overlap import Buffers, Test
 from mapo.rewrite.safeguards.portable import defined_first, portable
-from mapo.rewrite.safeguards.predicates import WHY_A_LARGEST_END, Predicate
+from mapo.rewrite.safeguards.predicates import WHY_A_LARGEST_END, Predicate, returning_false_if
 from mapo.rewrite.safeguards.ranges import AddressRanges
 from mapo.rewrite.steps.legality import refusal
 from mapo.rewrite.steps.whole_tiles import IS_FINITE
@@ -143,7 +143,7 @@ class Conditions:
         early = defined_first(self.program, early, [each.value for each in declared if each.value])
         if declared and early:
             lines += [indent + WHY_A_LARGEST_END.text] * (LARGEST_END in subexpressions(all_of(early)))
-            lines += wrapped(indent, 1, "if (", negation(all_of(early)), ") return false;")
+            lines += returning_false_if(negation(all_of(early)), indent).splitlines()
         for start, end in zip(declared[::2], declared[1::2], strict=True):
             pair = format_block((start, end), indent, 1).splitlines()
             both = f"{pair[0][:-1]}, {pair[-1].strip().removeprefix('const size_t ')}"

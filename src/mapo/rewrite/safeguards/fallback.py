@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 
 from mapo.rewrite.emitting.grid import trap_if
 from mapo.rewrite.ir import Block, Comment, Expression, If, Name, Opaque
 from mapo.rewrite.ir.build import TRUE, any_of, binary, negation
-from mapo.rewrite.ir.printing import format_block, format_expression, wrapped
+from mapo.rewrite.ir.printing import format_block, wrapped
 from mapo.rewrite.ir.types import UNSIGNED
 from mapo.rewrite.safeguards.launcher import is_instance
 from mapo.rewrite.safeguards.original import Original
-from mapo.rewrite.safeguards.predicates import SHAPES, Predicate
+from mapo.rewrite.safeguards.predicates import SHAPES, Predicate, returning_false_if
 from mapo.rewrite.safeguards.versions import statement_of
 
 ON_DEVICE = "static inline __device__"
@@ -56,36 +57,28 @@ def falls_back(
     is_old_launch: Sequence[Expression],
     under_old_launch: Block,
     applies: Predicate,
-    stand_in: Block | None,
+    stand_in: str,
     *,
     is_marked_in_shared: bool,
     pins_instance: bool,
 ) -> str:
-    """`stand_in` does the original's work under the new launch. With none, that traps where a test fails."""
+    """The lines `stand_in` do the original's work under the new launch. With none, a failed test traps."""
     indent, body = original.indent, Block()
     if is_marked_in_shared:
         body, unmarked = lacks_shared_mark(original.local_name("dynamic_bytes"))
         is_old_launch = [unmarked, *is_old_launch]
-    fell_back, did_not, test = statement_of("return true"), statement_of("return false"), applies.holds()
-    body += (If(any_of(is_old_launch), (*under_old_launch, fell_back)),)
+    body += (If(any_of(is_old_launch), (*under_old_launch, statement_of("return true"))),)
+    test, did_not = applies.holds(), f"{indent}return false;\n"
+    explanation = format_block(applies.explanation, indent, 1)
     if not stand_in and not pins_instance:
-        body += (*applies.explanation, *[trap_if([negation(test)])] * (test != TRUE), did_not)
+        trap = format_block((trap_if([negation(test)]),) if test != TRUE else (), indent, 1)
+        rest = explanation + trap + did_not
     else:
-        leave: Block = (did_not,) if test == TRUE else (*applies.explanation, _returning_if(test, indent))
+        rest = did_not if test == TRUE else explanation + returning_false_if(test, indent)
         if pins_instance:
-            inside = format_block(leave, indent, 1)
-            leave = (Opaque(f"if constexpr ({is_instance(original)}) {{\n{inside}}}"),)
-        body += (*leave, *(stand_in or (statement_of("__trap()"),)), fell_back)
+            inside = textwrap.indent(rest, indent)
+            rest = f"{indent}if constexpr ({is_instance(original)}) {{\n{inside}{indent}}}\n"
+        rest += (stand_in or f"{indent}__trap();\n") + f"{indent}return true;\n"
     comment = "// Runs the original code under an old launch, or where a test fails. Says whether it did."
     head = original.signature.head(f"{ON_DEVICE} bool", original.name_for("falls_back"))
-    return "\n".join([comment, *head, *original.local_names, f"{format_block(body, indent, 1)}}}\n"])
-
-
-def _returning_if(test: Expression, indent: str) -> Opaque | If:
-    lines = wrapped(indent, 1, "if (", test, ") return false;")
-    is_short = len(lines) == 1
-    return (
-        Opaque(f"if ({format_expression(test)}) return false;")
-        if is_short
-        else If(test, (statement_of("return false"),))
-    )
+    return "\n".join([comment, *head, *original.local_names, f"{format_block(body, indent, 1)}{rest}}}\n"])

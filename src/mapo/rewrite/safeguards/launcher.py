@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from mapo.launch import names_in
+from mapo.launch import OtherLaunch, names_in
+from mapo.rewrite.emitting.definition import refilled
 from mapo.rewrite.ir import Name
 from mapo.rewrite.ir.build import all_of
 from mapo.rewrite.ir.printing import WIDTH, listed, wrapped
 from mapo.rewrite.ir.types import BOOL
 from mapo.rewrite.output.host_arithmetic import as_host_code, as_host_shape, in_variables
+from mapo.rewrite.results import LeastSizes
 from mapo.rewrite.safeguards.original import OPT_IN, Original
 from mapo.rewrite.safeguards.sites import call_of_launcher
 from mapo.source_file import Span
@@ -21,7 +23,30 @@ _SETTINGS = (("dim3", "grid"), ("dim3", "block"), ("size_t", "shared"), ("cudaSt
 @dataclass(frozen=True)
 class Launcher:
     original: Original
-    least_sizes: tuple[tuple[str, int], ...] = ()  # below which the original is faster
+    least_sizes: LeastSizes = ()
+
+    @property
+    def is_wanted(self) -> bool:
+        """By the file's launches, or by those elsewhere, which cannot choose between two kernels."""
+        return bool(self.original.sites.routed or self.least_sizes)
+
+    @property
+    def is_exported(self) -> bool:
+        """Whether other files need it, and can link to it as they do to the kernel."""
+        return bool(self.least_sizes) and self.original.is_linked_to
+
+    @property
+    def can_defer(self) -> bool:
+        return self.original.signature.around_name is not None
+
+    @property
+    def other_launch(self) -> OtherLaunch | None:
+        """The original's, for the sizes that are left to it."""
+        old, name = self.original.kernel.options, self.original.name_for("original")
+        condition = " or ".join(f"{size} < {least}" for size, least in self.least_sizes)
+        return (
+            OtherLaunch(condition, name, old.grid or (), old.block or (), old.shared) if condition else None
+        )
 
     @property
     def settings(self) -> list[str]:
@@ -32,7 +57,11 @@ class Launcher:
         signature = self.original.signature
         assert signature.around_name
         before, after = signature.around_name
-        return f"{before}{self.original.name_for('original')}{after}{body}\n".replace("\r\n", "\n")
+        named = f"{before}{self.original.name_for('original')}".replace("\r\n", "\n")
+        head = named + after.replace("\r\n", "\n")
+        if after.startswith("("):
+            head = refilled(head, len(named) + 1)
+        return f"{head}{body}\n".replace("\r\n", "\n")
 
     def definition(
         self,
@@ -56,7 +85,7 @@ class Launcher:
             ]
             opening = "} else if ("
         least = dict(self.least_sizes)
-        tests = [each for each in tests if each.removesuffix(" > 0") not in least]
+        tests = [each for each in tests if not _follows_from(least, each)]
         tests += [f"{name} >= {size}" for name, size in least.items()]
         lines += wrapped(indent, 1, opening, all_of(Name(each, BOOL) for each in tests), ") {")
         lines += [2 * indent + line for line in before]
@@ -68,7 +97,10 @@ class Launcher:
         comment = (
             f"// Takes the original's launch, and runs the rewritten kernel wherever that is {wherever}."
         )
-        return "\n".join([comment, *self.head(" {"), *original.local_names, *lines]) + "\n"
+        lines = [comment, *self.head(" {"), *original.local_names, *lines]
+        if not original.sites.routed:  # the file may be meant for NVRTC, which takes no host code
+            lines = ["#ifndef __CUDACC_RTC__", *lines, "#endif"]
+        return "\n".join(lines) + "\n"
 
     def new_settings(
         self, grid: Sequence[str], block: Sequence[str], shared: str | None
@@ -94,9 +126,8 @@ class Launcher:
 
     def head(self, ending: str) -> list[str]:
         first = [f"{kind} {name}" for (kind, _), name in zip(_SETTINGS, self.settings, strict=True)]
-        return self.original.signature.head(
-            "static inline void", self.original.name_for("launch"), *first, ending=ending
-        )
+        kind = "void" if self.is_exported else "static inline void"
+        return self.original.signature.head(kind, self.original.name_for("launch"), *first, ending=ending)
 
     def _launch(self, kernel: str, settings: Sequence[str]) -> list[str]:
         return [*self._opting_in(kernel), *self._chevrons(kernel, settings)]
@@ -115,6 +146,11 @@ class Launcher:
         if len(call := f"{last}{', '.join(signature.arguments)});") <= WIDTH:
             return [*lines, call]
         return [*lines, last, *listed(margin + self.original.indent, signature.arguments, ");")]
+
+
+def _follows_from(least: Mapping[str, int], test: str) -> bool:
+    size, _, bound = test.partition(" > ")
+    return bound.isdecimal() and least.get(size, 0) > int(bound)
 
 
 def is_instance(original: Original) -> str:
@@ -139,16 +175,22 @@ def shape_in_words(grid: Sequence[str], block: Sequence[str], shared: str | None
 
 
 def notes_on_launches(
-    original: Original, shape: str, *, has_launcher: bool, old_launches_run: bool
+    launcher: Launcher, shape: str, *, has_launcher: bool, old_launches_run: bool
 ) -> tuple[str, ...]:
+    original = launcher.original
     name, sites = original.kernel.name, original.sites
     notes = [
         f"The file's launches now call {original.name_for('launch')}, which runs the original where it must."
-    ] * has_launcher
+    ] * (has_launcher and bool(sites.routed))
     outcome = "runs the original code" if old_launches_run else "traps"
-    notes.append(
-        f"A launch of {name} in another file {outcome}. If it covers the whole range, change it to {shape}."
-    )
+    advice = f"If it covers the whole range, change it to {shape}."
+    if other := launcher.other_launch:
+        call = f"{original.name_for('launch')}(grid, block, shared, stream, ...)"
+        advice = (
+            f"Change it to {call} with the same values{'' if launcher.is_exported else ', from this file'}."
+            f" That runs the original where {other.condition}, since it is predicted to be faster there."
+        )
+    notes.append(f"A launch of {name} in another file {outcome}. {advice}")
     notes += [
         f"Line {line} of the input still runs the original code, since {why}." for line, why in sites.left
     ]

@@ -40,7 +40,8 @@ from mapo.rewrite.steps.naming import in_authors_terms, unused_name
 _END_OF_OPENING = Comment("// The tests end here.")
 
 
-def guarded_nest(original: Original, program: Program) -> Rewritten:
+def guarded_nest(launcher: Launcher, program: Program) -> Rewritten:
+    original = launcher.original
     if not program.block:
         raise refusal(program, "the recipe needs a cudaize step")
     program = program.requiring(*original.frozen_constants)
@@ -50,19 +51,21 @@ def guarded_nest(original: Original, program: Program) -> Rewritten:
     program = replace(program, marks_grid=mark is Mark.LAYERS)
     is_shared_out = any(loop.threads and not loop.is_parallel for loop in loops(program.body))
     cooperates = is_shared_out or Barrier() in statements(program.body)
-    return _Nest(original, program, Conditions.of(original, program, cooperates=cooperates), mark).rewritten()
+    conditions = Conditions.of(original, program, cooperates=cooperates)
+    return _Nest(original, launcher, program, conditions, mark).rewritten()
 
 
 @dataclass(frozen=True)
 class _Nest:
     original: Original
+    launcher: Launcher
     program: Program
     conditions: Conditions
     mark: Mark
 
     @property
     def has_launcher(self) -> bool:
-        return bool(self.original.sites.routed) and not self.program.keeps_grid
+        return self.launcher.is_wanted and not self.program.keeps_grid
 
     @property
     def takes_any_launch(self) -> bool:
@@ -99,13 +102,14 @@ class _Nest:
         return {*self.original.kernel.signature.constants, *self.original.kernel.options.defines}
 
     def rewritten(self) -> Rewritten:
-        original, options = self.original, self.original.kernel.options
+        options = self.original.kernel.options
         grid, block, shared = options.grid or (), options.block or (), options.shared
         if not self.program.keeps_grid:
             grid, block = launch_shape(self.program, self._known)
             shared = None if self.program.is_recovered else shared
             shared = str(fallback.MARK_BYTES) if self.mark is Mark.SHARED else shared
-        below = self._launcher(block, shared) if self.has_launcher else ""
+        below = [self._original_kernel()] if self.has_launcher and self.has_fallback else []
+        below += [self._launcher(block, shared)] if self.has_launcher else []
         grid = (*(options.grid or ())[:1], *grid[1:]) if self.program.grid_axis else grid
         grid, block = (
             self._or_old(grid, options.grid or (), "1"),
@@ -116,7 +120,7 @@ class _Nest:
             shared = None if shared == "0" else shared
         shape = shape_in_words(grid, block, shared)
         notes = notes_on_launches(
-            original, shape, has_launcher=self.has_launcher, old_launches_run=self.has_fallback
+            self.launcher, shape, has_launcher=self.has_launcher, old_launches_run=self.has_fallback
         )
         return Rewritten(
             self._definition(),
@@ -126,9 +130,11 @@ class _Nest:
             tuple(self.conditions.sentences()),
             self.program.reorders_floats,
             above=self._above(),
-            below=below,
+            below="\n".join(below),
+            can_defer=self.launcher.can_defer and not self.program.keeps_grid,
+            other_launch=self.launcher.other_launch,
             holds_for=self.program.pinned_sizes,
-            edits=Launcher(original).edits() if self.has_launcher else (),
+            edits=self.launcher.edits() if self.has_launcher else (),
             notes=() if self.program.keeps_grid else notes,
         )
 
@@ -201,7 +207,7 @@ class _Nest:
                 fallback.as_written(original, takes_positions=self._lends_positions, is_inlined=can_stand_in)
             )
         elif self.has_launcher:
-            parts.append(Launcher(original).original_kernel(original.body))
+            parts.append(self.launcher.original_kernel(original.body))
         functions = self._falls_back(can_stand_in) if self._is_told_apart else []
         uses_covers = self.has_launcher or (self.has_fallback and not self.takes_any_launch)
         uses_covers |= any(original.name_for("covers") in each for each in functions)
@@ -212,13 +218,13 @@ class _Nest:
     def _falls_back(self, can_stand_in: bool) -> list[str]:
         """After the functions that it calls."""
         original, program, conditions = self.original, self.program, self.conditions
-        parts, stand_in = list[str](), None
+        parts, stand_in = list[str](), ""
         if program.is_recovered:
             parts, stand_in = plain_stand_in(conditions, self._covers)
         elif can_stand_in:
             stand_in = by_old_threads(original, program, self._covers)
         if self._applies.holds() == TRUE and not conditions.pins_instance:
-            parts, stand_in = [], None
+            parts, stand_in = [], ""
         function = fallback.falls_back(
             original,
             [in_authors_terms(program, test) for test in other_block(program)],
@@ -234,16 +240,16 @@ class _Nest:
         """In a namespace of their own, since another file of the build may have some of the same names."""
         original, helpers = self.original, self._threads[2]
         texts = dict.fromkeys(text for _, text in helpers)
-        text = f"namespace {original.name_for('helpers')} {{\n" + "\n".join(texts) + "}\n"
+        text = f"namespace {original.name_for('helpers')} {{\n" + "\n".join(texts) + "}  // namespace\n"
         is_in_c = re.search(r'extern\s*"C"\s*\{', original.kernel.source.text)  # which allows no templates
         return [f'extern "C++" {text}' if is_in_c else text] if helpers else []
 
+    def _original_kernel(self) -> str:
+        call = call_of(self.original, "as_written", *fallback.POSITIONS * self._lends_positions, depth=1)
+        return self.launcher.original_kernel(f"{{\n{format_block((call,), self.original.indent, 1)}}}")
+
     def _launcher(self, block: tuple[str, ...], shared: str | None) -> str:
-        original, program = self.original, self.program
-        launcher, parts, axes = Launcher(original), [], grid_axes(program)
-        if self.has_fallback:
-            call = call_of(original, "as_written", *fallback.POSITIONS * self._lends_positions, depth=1)
-            parts.append(launcher.original_kernel(f"{{\n{format_block((call,), original.indent, 1)}}}"))
+        program, launcher, axes = self.program, self.launcher, grid_axes(self.program)
         made = [each.holds(*launcher.settings[:2]) for each in (self._covers, self._applies)]
         # The new grid would be empty, which is an error, where the old one may not have been.
         made += [portable(program, negation(each.is_empty)) for each in axes if each.axis.stop != GRID_END]
@@ -255,7 +261,6 @@ class _Nest:
         grid = launch_shape(program, self._known, may_be_empty=False)[0]
         grid = (f"{launcher.settings[0]}.x", *grid[1:]) if program.grid_axis else grid
         before, new_launch = launcher.new_settings(grid, block, shared)
-        parts.append(
-            launcher.definition(tests, new_launch, before=before, pins_instance=self.conditions.pins_instance)
+        return launcher.definition(
+            tests, new_launch, before=before, pins_instance=self.conditions.pins_instance
         )
-        return "\n".join(parts)

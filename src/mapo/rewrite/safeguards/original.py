@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+
+from clang.cindex import LinkageKind
 
 from mapo.errors import InputError
 from mapo.frontends import SourceKernel
@@ -20,7 +23,7 @@ from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.printing import format_block
 from mapo.rewrite.ir.renaming import free_name
 from mapo.rewrite.ir.statements import DIMENSIONS, Loop
-from mapo.rewrite.ir.traversal import names_written
+from mapo.rewrite.ir.traversal import names_in, names_written
 from mapo.rewrite.ir.types import INT
 from mapo.rewrite.lifting import lift
 from mapo.rewrite.lifting.effects import BUILTINS
@@ -34,6 +37,7 @@ from mapo.rewrite.steps.nest import LARGEST_TILE
 
 _KEPT = 8
 OPT_IN = "cudaFuncAttributeMaxDynamicSharedMemorySize"
+_PLAIN_HEAD = re.compile(r'(extern\s*"C"|__global__|void|__launch_bounds__\([^()]*\)|\s)*')
 _OWN_GROUPS = frozenset({"this_grid", "this_thread_block"})
 LARGEST_END = Constant(hex(2**31 - LARGEST_TILE), INT, 2**31 - LARGEST_TILE)
 _recent: list[Original] = []
@@ -86,6 +90,12 @@ class Original:
         return sort_sites(self.kernel, self.signature)
 
     @property
+    def is_linked_to(self) -> bool:
+        """Whether a program surely holds its definition once: it is not static, inline or a template."""
+        around, cursor = self.signature.around_name, syntax_of(self.kernel).declaration.cursor
+        return bool(around and _PLAIN_HEAD.fullmatch(around[0])) and cursor.linkage == LinkageKind.EXTERNAL
+
+    @property
     def may_opt_in(self) -> bool:
         """Whether the program may raise the kernel's limit of dynamic shared memory."""
         return OPT_IN in self._words and bool(self.kernel.options.shared or self.sites.left)
@@ -101,7 +111,19 @@ class Original:
 
     @cached_property
     def values(self) -> dict[str, int]:
-        return {**integer_arguments(self.kernel), **launch_sizes(self.launch)}
+        return {**self.arguments, **launch_sizes(self.launch)}
+
+    @cached_property
+    def arguments(self) -> Mapping[str, int]:
+        """The integers among them."""
+        return integer_arguments(self.kernel)
+
+    @property
+    def loop_bounds(self) -> set[str]:
+        """The names that decide where its loops end."""
+        body = (self.lifted.nest or self.lifted.as_written).body
+        ends = (scope.resolve(each.stop) for each, scope in scoped_statements(body) if isinstance(each, Loop))
+        return set().union(*map(names_in, ends))
 
     def buffers(self, *, as_nest: bool) -> Buffers:
         return self._nest_buffers if as_nest else self._thread_buffers

@@ -7,7 +7,6 @@ overlap if they load later than the author did; then each thread takes the turns
 
 from __future__ import annotations
 
-import textwrap
 from dataclasses import replace
 
 from mapo.rewrite.emitting.folding import in_another_block
@@ -21,7 +20,6 @@ from mapo.rewrite.ir import (
     Jump,
     Loop,
     Name,
-    Opaque,
     Program,
     Statement,
 )
@@ -43,15 +41,15 @@ from mapo.rewrite.steps.legality import IllegalStepError
 from mapo.rewrite.steps.nest import thread_count
 
 
-def plain_stand_in(fast: Conditions, covers: Predicate) -> tuple[list[str], Block | None]:
-    """What does the original's work under the new launch, after the functions that it calls."""
+def plain_stand_in(fast: Conditions, covers: Predicate) -> tuple[list[str], str]:
+    """The lines that do the original's work under the new launch, after the functions that they call."""
     original, program, nest = fast.original, fast.program, fast.original.lifted.nest
     assert nest is not None
     conditions = _conditions(original, nest)
     if (conditions is None or conditions.on_buffers) and (turns := _by_old_blocks(original, program, covers)):
         return turns
     if conditions is None or not _asks_less(conditions, fast):
-        return [], None
+        return [], ""
     holds = conditions.predicate("can_run_plainly", "the plain computation", is_shared=False)
     tests = [trap_if([negation(holds.holds())])] * (holds.holds() != TRUE)
     why = Comment(
@@ -59,7 +57,7 @@ def plain_stand_in(fast: Conditions, covers: Predicate) -> tuple[list[str], Bloc
     )
     lines = format_block((why, *tests, *_loops(nest, program, original)), original.indent, 1)
     text = in_this_build(conditions, lines, (statement_of("__trap()"),))
-    return holds.definitions(), (Opaque(textwrap.dedent(text).rstrip("\n")),)
+    return holds.definitions(), text
 
 
 def _asks_less(plain: Conditions, fast: Conditions) -> bool:
@@ -68,7 +66,7 @@ def _asks_less(plain: Conditions, fast: Conditions) -> bool:
     return bool(fast.on_buffers or {*fast.on_scalars, *sizes} - {*plain.on_scalars, *plain.on_sizes})
 
 
-def _by_old_blocks(original: Original, program: Program, covers: Predicate) -> tuple[list[str], Block] | None:
+def _by_old_blocks(original: Original, program: Program, covers: Predicate) -> tuple[list[str], str] | None:
     signature, indent = original.signature, original.indent
     written = replace(original.lifted.as_written, reserved=program.authors_words)
     turn = (call_of(original, "old_block", original.local_name("grid"), old_block_place(original)), Barrier())
@@ -93,7 +91,7 @@ def _by_old_blocks(original: Original, program: Program, covers: Predicate) -> t
         f"{ON_DEVICE} void", original.name_for("old_block"), "dim3 gridDim", "dim3 blockIdx"
     )
     comment = "// One block of the original, for a block of another size."
-    return ["\n".join([comment, *head, f"{text}}}\n"])], loop
+    return ["\n".join([comment, *head, f"{text}}}\n"])], format_block(loop, indent, 1)
 
 
 def _conditions(original: Original, nest: Program) -> Conditions | None:

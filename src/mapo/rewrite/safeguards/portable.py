@@ -8,7 +8,7 @@ from dataclasses import replace
 from mapo.rewrite.ir import Binary, Call, Cast, Constant, Declare, Expression, Macro, Name, Program
 from mapo.rewrite.ir.build import binary, converted, integer
 from mapo.rewrite.ir.traversal import rewrite, statements, subexpressions
-from mapo.rewrite.ir.types import BOOL
+from mapo.rewrite.ir.types import BOOL, INT
 from mapo.rewrite.steps.whole_tiles import IS_FINITE
 
 
@@ -19,7 +19,21 @@ def defined_first(
     tests = [portable(program, each) for each in conditions]
     parts = [part for each in (*tests, *others) for part in subexpressions(each)]
     divisors = [part.right for part in reversed(parts) if isinstance(part, Binary) and part.operator in "/%"]
-    return [*(binary("!=", each, 0) for each in divisors if not isinstance(each, Constant)), *tests]
+    nonzero = [binary("!=", each, 0) for each in divisors if not isinstance(each, Constant)]
+    return _with_highest_minimums([*nonzero, *tests])
+
+
+def _with_highest_minimums(tests: list[Expression]) -> list[Expression]:
+    """`n >= 0 && n >= 1` is `n >= 1`. It takes the first one's place, which may guard a later test."""
+    kept: dict[tuple[Expression, bool], tuple[int, Expression]] = {}
+    for test in tests:
+        match test:
+            case Binary(">=", value, Constant(text) as bound) if text.isdecimal() and bound.type == INT:
+                if int(text) > kept.get((value, True), (-1, test))[0]:
+                    kept[value, True] = int(text), test
+            case _:
+                kept[test, False] = 0, test
+    return [test for _, test in kept.values()]
 
 
 def portable(program: Program, expression: Expression) -> Expression:

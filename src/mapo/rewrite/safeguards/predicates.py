@@ -6,17 +6,24 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from mapo.rewrite.ir import Block, Comment, Expression, Name
+from mapo.rewrite.ir import Block, Comment, Constant, Expression, Name
 from mapo.rewrite.ir.build import TRUE
 from mapo.rewrite.ir.printing import wrapped
 from mapo.rewrite.ir.traversal import subexpressions
 from mapo.rewrite.ir.types import BOOL
-from mapo.rewrite.safeguards.constants import named_constants
 from mapo.rewrite.safeguards.original import LARGEST_END, Original
 from mapo.rewrite.safeguards.signature import KernelHead
 
 SHAPES = ("gridDim", "blockDim")
 WHY_A_LARGEST_END = Comment("// An index may pass its end by a tile, and must still fit an int.")
+
+
+def returning_false_if(test: Expression, indent: str) -> str:
+    """Lines of a function's body, with braces only if the test takes several."""
+    lines = wrapped(indent, 1, "if (", test, ") return false;")
+    if len(lines) > 1:
+        lines = [*wrapped(indent, 1, "if (", test, ") {"), f"{2 * indent}return false;", f"{indent}}}"]
+    return "".join(f"{line}\n" for line in lines)
 
 
 @dataclass(frozen=True)
@@ -75,9 +82,10 @@ class Predicate:
 
     @cached_property
     def _words(self) -> set[str]:
-        return set(re.findall(r"\w+", re.sub(r"//.*", "", "\n".join(self._lines))))
+        return set(re.findall(r"\w+", re.sub(r"//.*|(\.|->)\w+", "", "\n".join(self._lines))))
 
     @cached_property
     def _signature(self) -> KernelHead:
-        may_hide_names = self.before or set(named_constants(self.test)) - {LARGEST_END}  # as a macro can
+        texts = (part.text for part in subexpressions(self.test) if isinstance(part, Constant))
+        may_hide_names = self.before or re.search(r"\b[A-Za-z_]", " ".join(texts))  # as a macro can
         return self.original.signature.trimmed_to(self._words, keeps_template=bool(may_hide_names))

@@ -9,7 +9,7 @@ from mapo.errors import UnsupportedError
 from mapo.rewrite.emitting.grid import block_shape, trap_if
 from mapo.rewrite.ir import Block, Comment, Expression, Loop, Name, Opaque, Program
 from mapo.rewrite.ir.build import integer, negation
-from mapo.rewrite.ir.printing import format_expression
+from mapo.rewrite.ir.printing import format_block, format_expression
 from mapo.rewrite.ir.program import GRID_END
 from mapo.rewrite.ir.statements import DIMENSIONS
 from mapo.rewrite.ir.types import UNSIGNED
@@ -21,8 +21,8 @@ from mapo.rewrite.safeguards.versions import call_of
 from mapo.rewrite.steps.nest import thread_count
 
 
-def by_old_threads(original: Original, program: Program, covers: Predicate) -> Block | None:
-    """None if the old launch is not integer arithmetic."""
+def by_old_threads(original: Original, program: Program, covers: Predicate) -> str:
+    """Lines of a function's body; none if the old launch is not integer arithmetic."""
     grid, block = map(original.local_name, ("grid", "block"))
     old_block, threads = original.kernel.options.block or (), thread_count(program)
     thread = Name(original.local_name("thread_id"), UNSIGNED)
@@ -39,7 +39,8 @@ def by_old_threads(original: Original, program: Program, covers: Predicate) -> B
         count = integer(math.prod(map(int, old_block))) if all(map(str.isdecimal, old_block)) else count
         body = (Loop(thread, thread_number(program), count, inner, integer(threads)),)
     loop = over_old_blocks(original, program, covers, body, names_block=True)
-    return loop and (Comment("// These threads stand in for those of the old launch."), *loop)
+    why = Comment("// These threads stand in for those of the old launch.")
+    return format_block((why, *loop), original.indent, 1) if loop else ""
 
 
 def over_old_blocks(

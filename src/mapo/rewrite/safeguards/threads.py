@@ -29,7 +29,8 @@ from mapo.rewrite.steps.naming import in_authors_terms
 from mapo.rewrite.steps.nest import MOST_SHARED_BYTES, check_shared_size, shared_bytes
 
 
-def guarded_threads(original: Original, program: Program) -> Rewritten:
+def guarded_threads(launcher: Launcher, program: Program) -> Rewritten:
+    original = launcher.original
     # Padding, folding and unrolling only move what the author spelled, whatever its types.
     is_generic = not program.needs_distinct_buffers and not original.has_deduced_types
     # An instance with wider elements or larger tiles may have no room for the padding.
@@ -37,22 +38,23 @@ def guarded_threads(original: Original, program: Program) -> Rewritten:
     is_generic &= size <= max(shared_bytes(original.lifted.as_written), MOST_SHARED_BYTES // 8)
     is_generic &= not original.sites.has_specializations
     conditions = Conditions.of(original, program, cooperates=False, pins_instance=not is_generic)
-    return _Threads(original, program, conditions).rewritten()
+    return _Threads(original, launcher, program, conditions).rewritten()
 
 
 @dataclass(frozen=True)
 class _Threads:
     original: Original
+    launcher: Launcher
     program: Program
     conditions: Conditions
 
     def rewritten(self) -> Rewritten:
-        original, options = self.original, self.original.kernel.options
+        options = self.original.kernel.options
         block = block_shape(self._fast) if self.program.folding else options.block or ()
         shared = str(fallback.MARK_BYTES) if self._is_marked else options.shared
         shape = shape_in_words(options.grid or (), block, shared)
         notes = notes_on_launches(
-            original, shape, has_launcher=self._has_launcher, old_launches_run=self._takes_any_launch
+            self.launcher, shape, has_launcher=self._has_launcher, old_launches_run=self._takes_any_launch
         )
         return Rewritten(
             self._definition(),
@@ -63,8 +65,10 @@ class _Threads:
             self.program.reorders_floats,
             above=self._above(),
             below=self._launcher(block) if self._has_launcher else "",
-            edits=Launcher(original).edits() if self._has_launcher else (),
+            edits=self.launcher.edits() if self._has_launcher else (),
             notes=notes if self.program.folding else (),
+            can_defer=self.launcher.can_defer and bool(self.program.folding) and not self.program.keeps_grid,
+            other_launch=self.launcher.other_launch,
         )
 
     @cached_property
@@ -123,7 +127,7 @@ class _Threads:
     @property
     def _has_launcher(self) -> bool:
         is_needed = self._most_dynamic_bytes is not None or bool(self.program.folding)
-        return is_needed and bool(self.original.sites.routed) and not self.program.keeps_grid
+        return is_needed and self.launcher.is_wanted and not self.program.keeps_grid
 
     @cached_property
     def _wrong_launch(self) -> list[Expression]:
@@ -185,7 +189,7 @@ class _Threads:
 
     def _above(self) -> str:
         original, conditions, parts = self.original, self.conditions, []
-        parts += [Launcher(original).original_kernel(original.body)] if self._has_launcher else []
+        parts += [self.launcher.original_kernel(original.body)] if self._has_launcher else []
         parts += conditions.prelude()
         is_build_tested = self._has_launcher and self.program.folding and original.build.condition
         parts += self._applies.definitions() if self._is_tested or is_build_tested else []
@@ -195,7 +199,7 @@ class _Threads:
         return "\n".join(parts)
 
     def _launcher(self, block: tuple[str, ...]) -> str:
-        original, launcher = self.original, Launcher(self.original)
+        original, launcher = self.original, self.launcher
         grid, given, shared, _ = launcher.settings
         if not self.program.folding:
             # The host has opted in to larger sizes for this kernel, and not for the original.

@@ -27,12 +27,13 @@ from mapo.rewrite.safeguards.original import Original, launch_sizes
 from mapo.rewrite.safeguards.promises import with_restrict_inside
 
 
-def guarded_text(original: Original, plain: Rewritten, body_at: int, *, keeps_launch: bool) -> Rewritten:
+def guarded_text(launcher: Launcher, plain: Rewritten, body_at: int, *, keeps_launch: bool) -> Rewritten:
     """`body_at` is just after the opening brace of the definition."""
+    original = launcher.original
     sites, signature, name = original.sites, original.signature, original.name_for
     options = original.kernel.options
     is_same = (plain.grid, plain.block, plain.shared) == (options.grid, options.block, options.shared)
-    has_launcher = bool(sites.routed) and not keeps_launch
+    has_launcher = launcher.is_wanted and not keeps_launch
     takes_old = sites.some_stay or keeps_launch
     if takes_old and not is_same:
         line = sites.left[0][0] if sites.left else original.kernel.line
@@ -45,7 +46,7 @@ def guarded_text(original: Original, plain: Rewritten, body_at: int, *, keeps_la
     wrong = [f"!{format_expression(applies.holds())}"] * is_tested
     wrong += [f"!{is_instance(original)}"] * conditions.pins_instance
     above = [fallback.as_written(original, takes_positions=False, is_inlined=False)] if takes_old else []
-    above += [Launcher(original).original_kernel(original.body)] if has_launcher else []
+    above += [launcher.original_kernel(original.body)] if has_launcher else []
     above += conditions.prelude()
     above += applies.definitions() if is_tested else []
     above += covering.definitions() if has_launcher else []
@@ -54,7 +55,6 @@ def guarded_text(original: Original, plain: Rewritten, body_at: int, *, keeps_la
     head, body = with_restrict_inside(conditions, plain.definition[:body_at], plain.definition[body_at:])
     below = ""
     if has_launcher:
-        launcher = Launcher(original)
         made = [covering, *[applies] * is_tested]
         tests = [format_expression(each.holds(*launcher.settings[:2])) for each in made]
         before, new_launch = launcher.new_settings(plain.grid, plain.block, plain.shared)
@@ -62,7 +62,7 @@ def guarded_text(original: Original, plain: Rewritten, body_at: int, *, keeps_la
             new_launch[2] = launcher.settings[2]
         below = launcher.definition(tests, new_launch, before=before, pins_instance=conditions.pins_instance)
     notes = notes_on_launches(
-        original,
+        launcher,
         shape_in_words(plain.grid, plain.block, plain.shared),
         has_launcher=has_launcher,
         old_launches_run=takes_old,
@@ -73,8 +73,10 @@ def guarded_text(original: Original, plain: Rewritten, body_at: int, *, keeps_la
         assumptions=(*plain.assumptions, *conditions.sentences("Tested")),
         above="\n".join(above),
         below=below,
-        edits=Launcher(original).edits() if has_launcher else (),
+        edits=launcher.edits() if has_launcher else (),
         notes=() if keeps_launch else notes,
+        can_defer=launcher.can_defer and not takes_old,
+        other_launch=launcher.other_launch,
     )
 
 

@@ -16,6 +16,21 @@ static inline __device__ void channels_last_as_written(dim3 gridDim, dim3 blockD
 template <typename T> struct channels_last_instance { static constexpr bool is_rewritten = false; };
 template <> struct channels_last_instance<float> { static constexpr bool is_rewritten = true; };
 
+// Whether the rewritten kernel is right for these arguments.
+template <typename T>
+static inline __host__ __device__ bool channels_last_applies(const T* in, T* out, int batch, int channels,
+                                                             int pixels) {
+    // An index may pass its end by a tile, and must still fit an int.
+    return in != out && batch <= 0x7ff00000 && channels <= 0x7ff00000 && pixels <= 0x7ff00000;
+}
+
+// Whether this launch of the original does just the work that the rewritten kernel does.
+static inline __host__ __device__ bool channels_last_covers(dim3 gridDim, dim3 blockDim, int batch,
+                                                            int channels, int pixels) {
+    return blockDim.z == 1 && (long long)blockDim.x * gridDim.x >= pixels &&
+           (long long)blockDim.y * gridDim.y >= channels && (long long)gridDim.z >= batch;
+}
+
 // Runs the original code under an old launch, or where a test fails. Says whether it did.
 template <typename T>
 static inline __device__ bool channels_last_falls_back(const T* in, T* out, int batch, int channels,
@@ -24,16 +39,12 @@ static inline __device__ bool channels_last_falls_back(const T* in, T* out, int 
     unsigned dynamic_bytes;
     asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(dynamic_bytes));
     if (dynamic_bytes != 1 || blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1) {
-        if (blockDim.z != 1 || (long long)blockDim.x * gridDim.x < pixels ||
-            (long long)blockDim.y * gridDim.y < channels || (long long)gridDim.z < batch) {
-            __trap();
-        }
+        if (!channels_last_covers(gridDim, blockDim, batch, channels, pixels)) __trap();
         channels_last_as_written<T>(gridDim, blockDim, blockIdx, threadIdx, in, out, batch, channels, pixels);
         return true;
     }
     if constexpr (channels_last_instance<T>::is_rewritten) {
-        // An index may pass its end by a tile, and must still fit an int.
-        if (in != out && batch <= 0x7ff00000 && channels <= 0x7ff00000 && pixels <= 0x7ff00000) return false;
+        if (channels_last_applies<T>(in, out, batch, channels, pixels)) return false;
     }
     // These threads stand in for those of the old launch.
     const dim3 grid((pixels + 31) / 32, (channels + 7) / 8, batch), block(32, 8);
@@ -59,6 +70,7 @@ static inline __device__ bool channels_last_falls_back(const T* in, T* out, int 
 // The launch was: --grid ceil(pixels/32),ceil(channels/8),batch --block 32,8
 // mapo: --kernel channels_last<float> --grid ceil(pixels/64),ceil(channels/32),batch --block 32,4
 // mapo: --shared 1 --arg batch=32 --arg channels=128 --arg pixels=3136
+// mapo: --if 'channels < 8 or pixels < 49' --kernel channels_last_original --grid ceil(pixels/32),ceil(channels/8),batch --block 32,8
 template <typename T>
 __global__ void __launch_bounds__(256)
 channels_last(const T* in, T* out, int batch, int channels, int pixels) {
@@ -106,3 +118,26 @@ channels_last(const T* in, T* out, int batch, int channels, int pixels) {
         }
     }
 }
+
+template <typename T>
+__global__ void channels_last_original(const T* in, T* out, int batch, int channels, int pixels) {
+    channels_last_as_written<T>(gridDim, blockDim, blockIdx, threadIdx, in, out, batch, channels, pixels);
+}
+
+#ifndef __CUDACC_RTC__
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+template <typename T>
+static inline void channels_last_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream,
+                                        const T* in, T* out, int batch, int channels, int pixels) {
+    if constexpr (!channels_last_instance<T>::is_rewritten) {
+        channels_last_original<T><<<grid, block, shared, stream>>>(in, out, batch, channels, pixels);
+    } else if (channels_last_covers(grid, block, batch, channels, pixels) &&
+               channels_last_applies<T>(in, out, batch, channels, pixels) && batch > 0 && channels >= 8 &&
+               pixels >= 49) {
+        const dim3 new_grid((pixels + 63) / 64, (channels + 31) / 32, batch);
+        channels_last<T><<<new_grid, dim3(32, 4), 1, stream>>>(in, out, batch, channels, pixels);
+    } else {
+        channels_last_original<T><<<grid, block, shared, stream>>>(in, out, batch, channels, pixels);
+    }
+}
+#endif

@@ -26,8 +26,7 @@ static inline __device__ void convolve_as_written(dim3 gridDim, dim3 blockDim, d
 static inline __host__ __device__ bool convolve_applies(const float* image, const float* weights,
                                                         float* result, int width, int height) {
     // An index may pass its end by a tile, and must still fit an int.
-    if (width < 0 || SIDE < 0 || height > 0x7ff00000 || width > 0x7ff00000 || RADIUS < 1 ||
-        SIDE < 1) return false;
+    if (width < 0 || SIDE < 1 || height > 0x7ff00000 || width > 0x7ff00000 || RADIUS < 1) return false;
     const size_t image_start = (size_t)image, image_end = (size_t)(image + (long long)height * width);
     const size_t result_start = (size_t)result, result_end = (size_t)(result + (long long)height * width);
     const size_t weights_start = (size_t)weights, weights_end = (size_t)(weights + (long long)SIDE * SIDE);
@@ -35,14 +34,17 @@ static inline __host__ __device__ bool convolve_applies(const float* image, cons
            (weights_end <= result_start || result_end <= weights_start);
 }
 
+// Whether this launch of the original does just the work that the rewritten kernel does.
+static inline __host__ __device__ bool convolve_covers(dim3 gridDim, dim3 blockDim, int width, int height) {
+    return blockDim.z == 1 && gridDim.z == 1 && (long long)blockDim.x * gridDim.x >= width &&
+           (long long)blockDim.y * gridDim.y >= height;
+}
+
 // Runs the original code under an old launch, or where a test fails. Says whether it did.
 static inline __device__ bool convolve_falls_back(const float* image, const float* weights, float* result,
                                                   int width, int height) {
     if (blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1 || gridDim.z != 2) {
-        if (blockDim.z != 1 || gridDim.z != 1 || (long long)blockDim.x * gridDim.x < width ||
-            (long long)blockDim.y * gridDim.y < height) {
-            __trap();
-        }
+        if (!convolve_covers(gridDim, blockDim, width, height)) __trap();
         convolve_as_written(gridDim, blockDim, blockIdx, threadIdx, image, weights, result, width, height);
         return true;
     }
@@ -70,7 +72,9 @@ static inline __device__ bool convolve_falls_back(const float* image, const floa
 //   launch_bounds 8
 // Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(width/16),ceil(height/16) --block 16,16
-// mapo: --grid ceil(width/32),ceil(height/128),2 --block 32,4 --arg width=2048 --arg height=2048
+// mapo: --kernel convolve --grid ceil(width/32),ceil(height/128),2 --block 32,4 --arg width=2048
+// mapo: --arg height=2048
+// mapo: --if 'width < 512 or height < 512' --kernel convolve_original --grid ceil(width/16),ceil(height/16) --block 16,16
 __global__ void __launch_bounds__(256, 4)
 convolve(const float* image, const float* weights, float* result, int width, int height) {
     if (convolve_falls_back(image, weights, result, width, height)) return;
@@ -126,3 +130,22 @@ convolve(const float* image, const float* weights, float* result, int width, int
         }
     }(image, weights, result);
 }
+
+__global__ void convolve_original(const float* image, const float* weights, float* result, int width,
+                                  int height) {
+    convolve_as_written(gridDim, blockDim, blockIdx, threadIdx, image, weights, result, width, height);
+}
+
+#ifndef __CUDACC_RTC__
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+void convolve_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream, const float* image,
+                     const float* weights, float* result, int width, int height) {
+    if (convolve_covers(grid, block, width, height) &&
+        convolve_applies(image, weights, result, width, height) && width >= 512 && height >= 512) {
+        const dim3 new_grid((width + 31) / 32, (height + 127) / 128, 2);
+        convolve<<<new_grid, dim3(32, 4), 0, stream>>>(image, weights, result, width, height);
+    } else {
+        convolve_original<<<grid, block, shared, stream>>>(image, weights, result, width, height);
+    }
+}
+#endif

@@ -12,21 +12,27 @@ static inline __device__ void dot_as_written(dim3 gridDim, dim3 blockDim, dim3 b
     atomicAdd(result, partial);
 }
 
+// Whether the rewritten kernel is right for these arguments.
+static inline __host__ __device__ bool dot_applies(const float* a, const float* b, float* result, int n) {
+    // An index may pass its end by a tile, and must still fit an int.
+    return a != result && b != result && (long long)((n + 16383) / 16384) * 256 <= 0x7ff00000 &&
+           PER_THREAD >= 1;
+}
+
+// Whether this launch of the original does just the work that the rewritten kernel does.
+static inline __host__ __device__ bool dot_covers(dim3 gridDim, dim3 blockDim, int n) {
+    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
+           (long long)blockDim.x * gridDim.x == 256 * ((n + 16383) / 16384);
+}
+
 // Runs the original code under an old launch, or where a test fails. Says whether it did.
 static inline __device__ bool dot_falls_back(const float* a, const float* b, float* result, int n) {
     if (blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1) {
-        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
-            (long long)blockDim.x * gridDim.x != 256 * ((n + 16383) / 16384)) {
-            __trap();
-        }
+        if (!dot_covers(gridDim, blockDim, n)) __trap();
         dot_as_written(gridDim, blockDim, blockIdx, threadIdx, a, b, result, n);
         return true;
     }
-    // An index may pass its end by a tile, and must still fit an int.
-    if (a != result && b != result && (long long)((n + 16383) / 16384) * 256 <= 0x7ff00000 &&
-        PER_THREAD >= 1) {
-        return false;
-    }
+    if (dot_applies(a, b, result, n)) return false;
     // These threads stand in for those of the old launch.
     const dim3 grid((n + 16383) / 16384), block(256);
     for (unsigned block_id = blockIdx.x; block_id < grid.x; block_id += gridDim.x) {
@@ -43,7 +49,7 @@ static inline __device__ float warp_sum(float value) {
     for (int offset = 1; offset < 32; offset *= 2) value += __shfl_xor_sync(0xffffffff, value, offset);
     return value;
 }
-}
+}  // namespace
 
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1
@@ -54,7 +60,8 @@ static inline __device__ float warp_sum(float value) {
 // Floating-point sums are added up in another order, which changes their rounding.
 // Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(n/(256*64)) --block 256
-// mapo: --grid max(ceil(256*((n+16383)//16384)/64),1) --block 32,4 --arg n=16777216
+// mapo: --kernel dot --grid max(ceil(256*((n+16383)//16384)/64),1) --block 32,4 --arg n=16777216
+// mapo: --if 'n < 16384' --kernel dot_original --grid ceil(n/(256*64)) --block 256
 __global__ void __launch_bounds__(256)
 dot(const float* a, const float* b, float* result, int n) {
     if (dot_falls_back(a, b, result, n)) return;
@@ -99,3 +106,21 @@ dot(const float* a, const float* b, float* result, int n) {
         if (result_part != 0.0f) atomicAdd(result, result_part);
     }
 }
+
+__global__ void dot_original(const float* a, const float* b, float* result, int n) {
+    dot_as_written(gridDim, blockDim, blockIdx, threadIdx, a, b, result, n);
+}
+
+#ifndef __CUDACC_RTC__
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+void dot_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream, const float* a, const float* b,
+                float* result, int n) {
+    if (dot_covers(grid, block, n) && dot_applies(a, b, result, n) && 256 * ((n + 16383) / 16384) > 0 &&
+        n >= 16384) {
+        const dim3 new_grid(((long long)((n + 16383) / 16384) * 256 + 63) / 64);
+        dot<<<new_grid, dim3(32, 4), 0, stream>>>(a, b, result, n);
+    } else {
+        dot_original<<<grid, block, shared, stream>>>(a, b, result, n);
+    }
+}
+#endif

@@ -16,6 +16,11 @@ static inline __host__ __device__ bool histogram_applies(const unsigned char* pi
     return pixels_end <= counts_start || counts_end <= pixels_start;
 }
 
+// Whether this launch of the original does just the work that the rewritten kernel does.
+static inline __host__ __device__ bool histogram_covers(dim3 gridDim, dim3 blockDim) {
+    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1;
+}
+
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1
 //   cudaize x=i:1024
@@ -24,8 +29,9 @@ static inline __host__ __device__ bool histogram_applies(const unsigned char* pi
 //   privatize counts size=256 copies=32
 // Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid 1024 --block 256
-// mapo: --grid max(ceil(n/131072),1) --block 1024 --arg n=16777216 --arg pixels=[n]:randint(0,256)
-// mapo: --arg counts=[256]:zeros
+// mapo: --kernel histogram --grid max(ceil(n/131072),1) --block 1024 --arg n=16777216
+// mapo: --arg pixels=[n]:randint(0,256) --arg counts=[256]:zeros
+// mapo: --if 'n < 32768' --kernel histogram_original --grid 1024 --block 256
 __global__ void __launch_bounds__(1024)
 histogram(const unsigned char* pixels, unsigned int* counts, int n) {
     constexpr int BLOCK_X = 1024;
@@ -36,7 +42,7 @@ histogram(const unsigned char* pixels, unsigned int* counts, int n) {
 
     if (blockDim.x != BLOCK_X || blockDim.y != 1 || blockDim.z != 1 || (long long)gridDim.x * TILE_I < n ||
         !histogram_applies(pixels, counts, n)) {
-        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1) __trap();
+        if (!histogram_covers(gridDim, blockDim)) __trap();
         histogram_as_written(pixels, counts, n);
         return;
     }
@@ -78,3 +84,20 @@ histogram(const unsigned char* pixels, unsigned int* counts, int n) {
         if (counts_part != 0) atomicAdd(&counts[slot], counts_part);
     }
 }
+
+__global__ void histogram_original(const unsigned char* pixels, unsigned int* counts, int n) {
+    histogram_as_written(pixels, counts, n);
+}
+
+#ifndef __CUDACC_RTC__
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+void histogram_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream,
+                      const unsigned char* pixels, unsigned int* counts, int n) {
+    if (histogram_covers(grid, block) && histogram_applies(pixels, counts, n) && n >= 32768) {
+        const dim3 new_grid((n + 131071) / 131072);
+        histogram<<<new_grid, 1024, 0, stream>>>(pixels, counts, n);
+    } else {
+        histogram_original<<<grid, block, shared, stream>>>(pixels, counts, n);
+    }
+}
+#endif

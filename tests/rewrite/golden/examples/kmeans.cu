@@ -15,9 +15,10 @@ __device__ float squared_distance(const float* p, const float* q, int dims) {
 //   cudaize x=i:128
 //   unroll_and_jam c 16
 //   vectorize d 4
+//   launch_bounds 8
 // The launch was: --grid ceil(n/256) --block 256
 // mapo: --grid ceil(n/128) --block 128 --arg n=262144 --arg k=16 --arg dims=32
-__global__ void __launch_bounds__(256)
+__global__ void __launch_bounds__(256, 4)
 assign_clusters(const float* points, const float* centres, int* labels, int n, int k, int dims) {
     constexpr int BLOCK_X = 128;
 

@@ -38,14 +38,17 @@ static inline __host__ __device__ bool layer_norm_applies(float* y, const float*
            (y_end <= beta_start || beta_end <= y_start);
 }
 
+// Whether this launch of the original does just the work that the rewritten kernel does.
+static inline __host__ __device__ bool layer_norm_covers(dim3 gridDim, dim3 blockDim, int tokens) {
+    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
+           (long long)blockDim.x * gridDim.x >= tokens;
+}
+
 // Runs the original code under an old launch, or where a test fails. Says whether it did.
 static inline __device__ bool layer_norm_falls_back(float* y, const float* x, const float* gamma,
                                                     const float* beta, int tokens, int features, float eps) {
     if (blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1) {
-        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
-            (long long)blockDim.x * gridDim.x < tokens) {
-            __trap();
-        }
+        if (!layer_norm_covers(gridDim, blockDim, tokens)) __trap();
         layer_norm_as_written(gridDim, blockDim, blockIdx, threadIdx, y, x, gamma, beta, tokens, features,
                               eps);
         return true;
@@ -68,7 +71,7 @@ static inline __device__ float warp_sum(float value) {
     for (int offset = 1; offset < 32; offset *= 2) value += __shfl_xor_sync(0xffffffff, value, offset);
     return value;
 }
-}
+}  // namespace
 
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1
@@ -78,7 +81,9 @@ static inline __device__ float warp_sum(float value) {
 // Floating-point sums are added up in another order, which changes their rounding.
 // Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(tokens/256) --block 256
-// mapo: --grid ceil(tokens/4) --block 32,4 --arg tokens=8192 --arg features=768 --arg eps=1e-5
+// mapo: --kernel layer_norm --grid ceil(tokens/4) --block 32,4 --arg tokens=8192 --arg features=768
+// mapo: --arg eps=1e-5
+// mapo: --if 'features < 24' --kernel layer_norm_original --grid ceil(tokens/256) --block 256
 __global__ void __launch_bounds__(256)
 layer_norm(float* y, const float* x, const float* gamma, const float* beta, int tokens, int features,
            float eps) {
@@ -159,3 +164,22 @@ layer_norm(float* y, const float* x, const float* gamma, const float* beta, int 
         y[t * features + f] = (x[t * features + f] - mean) * scale * gamma[f] + beta[f];
     }
 }
+
+__global__ void layer_norm_original(float* y, const float* x, const float* gamma, const float* beta,
+                                    int tokens, int features, float eps) {
+    layer_norm_as_written(gridDim, blockDim, blockIdx, threadIdx, y, x, gamma, beta, tokens, features, eps);
+}
+
+#ifndef __CUDACC_RTC__
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+void layer_norm_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream, float* y, const float* x,
+                       const float* gamma, const float* beta, int tokens, int features, float eps) {
+    if (layer_norm_covers(grid, block, tokens) &&
+        layer_norm_applies(y, x, gamma, beta, tokens, features) && tokens > 0 && features >= 24) {
+        const dim3 new_grid((tokens + 3) / 4);
+        layer_norm<<<new_grid, dim3(32, 4), 0, stream>>>(y, x, gamma, beta, tokens, features, eps);
+    } else {
+        layer_norm_original<<<grid, block, shared, stream>>>(y, x, gamma, beta, tokens, features, eps);
+    }
+}
+#endif

@@ -12,19 +12,28 @@ static inline __device__ void matvec_transposed_as_written(
     y[col] = sum;
 }
 
+// Whether the rewritten kernel is right for these arguments.
+static inline __host__ __device__ bool matvec_transposed_applies(const float* a, const float* x, float* y,
+                                                                 int rows, int cols) {
+    // An index may pass its end by a tile, and must still fit an int.
+    return a != y && x != y && cols <= 0x7ff00000 && rows <= 0x7ff00000;
+}
+
+// Whether this launch of the original does just the work that the rewritten kernel does.
+static inline __host__ __device__ bool matvec_transposed_covers(dim3 gridDim, dim3 blockDim, int cols) {
+    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
+           (long long)blockDim.x * gridDim.x >= cols;
+}
+
 // Runs the original code under an old launch, or where a test fails. Says whether it did.
 static inline __device__ bool matvec_transposed_falls_back(const float* a, const float* x, float* y,
                                                            int rows, int cols) {
     if (blockDim.x != 32 || blockDim.y != 32 || blockDim.z != 1) {
-        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
-            (long long)blockDim.x * gridDim.x < cols) {
-            __trap();
-        }
+        if (!matvec_transposed_covers(gridDim, blockDim, cols)) __trap();
         matvec_transposed_as_written(gridDim, blockDim, blockIdx, threadIdx, a, x, y, rows, cols);
         return true;
     }
-    // An index may pass its end by a tile, and must still fit an int.
-    if (a != y && x != y && cols <= 0x7ff00000 && rows <= 0x7ff00000) return false;
+    if (matvec_transposed_applies(a, x, y, rows, cols)) return false;
     // These threads stand in for those of the old launch.
     const dim3 grid((cols + 127) / 128), block(128);
     for (unsigned block_id = blockIdx.x; block_id < grid.x; block_id += gridDim.x) {
@@ -43,7 +52,9 @@ static inline __device__ bool matvec_transposed_falls_back(const float* a, const
 // Floating-point sums are added up in another order, which changes their rounding.
 // Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(cols/128) --block 128
-// mapo: --grid ceil(cols/32) --block 32,32 --arg rows=4096 --arg cols=4096
+// mapo: --kernel matvec_transposed --grid ceil(cols/32) --block 32,32 --arg rows=4096
+// mapo: --arg cols=4096
+// mapo: --if 'rows < 16' --kernel matvec_transposed_original --grid ceil(cols/128) --block 128
 __global__ void __launch_bounds__(1024)
 matvec_transposed(const float* a, const float* x, float* y, int rows, int cols) {
     if (matvec_transposed_falls_back(a, x, y, rows, cols)) return;
@@ -72,3 +83,21 @@ matvec_transposed(const float* a, const float* x, float* y, int rows, int cols) 
         y[col] = sum;
     }
 }
+
+__global__ void matvec_transposed_original(const float* a, const float* x, float* y, int rows, int cols) {
+    matvec_transposed_as_written(gridDim, blockDim, blockIdx, threadIdx, a, x, y, rows, cols);
+}
+
+#ifndef __CUDACC_RTC__
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+void matvec_transposed_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream, const float* a,
+                              const float* x, float* y, int rows, int cols) {
+    if (matvec_transposed_covers(grid, block, cols) && matvec_transposed_applies(a, x, y, rows, cols) &&
+        cols > 0 && rows >= 16) {
+        const dim3 new_grid((cols + 31) / 32);
+        matvec_transposed<<<new_grid, dim3(32, 32), 0, stream>>>(a, x, y, rows, cols);
+    } else {
+        matvec_transposed_original<<<grid, block, shared, stream>>>(a, x, y, rows, cols);
+    }
+}
+#endif

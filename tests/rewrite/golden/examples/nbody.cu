@@ -31,44 +31,51 @@ static inline __device__ void accelerations_as_written(dim3 gridDim, dim3 blockD
     acc[i].z = az;
 }
 
+// Whether the rewritten kernel is right for these arguments.
+static inline __host__ __device__ bool accelerations_applies(const Body* bodies, Vec3* acc, int n) {
+    // An index may pass its end by a tile, and must still fit an int.
+    return (size_t)bodies != (size_t)acc && n <= 0x7ff00000;
+}
+
+// Whether this launch of the original does just the work that the rewritten kernel does.
+static inline __host__ __device__ bool accelerations_covers(dim3 gridDim, dim3 blockDim, int n) {
+    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
+           (long long)blockDim.x * gridDim.x >= n;
+}
+
 // Runs the original code under an old launch, or where a test fails. Says whether it did.
 static inline __device__ bool accelerations_falls_back(const Body* bodies, Vec3* acc, int n,
                                                        float softening) {
-    if (blockDim.x != 8 || blockDim.y != 16 || blockDim.z != 1) {
-        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
-            (long long)blockDim.x * gridDim.x < n) {
-            __trap();
-        }
+    if (blockDim.x != 16 || blockDim.y != 16 || blockDim.z != 1) {
+        if (!accelerations_covers(gridDim, blockDim, n)) __trap();
         accelerations_as_written(gridDim, blockDim, blockIdx, threadIdx, bodies, acc, n, softening);
         return true;
     }
-    // An index may pass its end by a tile, and must still fit an int.
-    if ((size_t)bodies != (size_t)acc && n <= 0x7ff00000) return false;
+    if (accelerations_applies(bodies, acc, n)) return false;
     // These threads stand in for those of the old launch.
     const dim3 grid((n + 255) / 256), block(256);
     for (unsigned block_id = blockIdx.x; block_id < grid.x; block_id += gridDim.x) {
-        for (unsigned thread_id = threadIdx.y * 8 + threadIdx.x; thread_id < 256; thread_id += 128) {
-            accelerations_as_written(grid, block, dim3(block_id, 0, 0), dim3(thread_id, 0, 0), bodies, acc,
-                                     n, softening);
-        }
+        accelerations_as_written(grid, block, dim3(block_id, 0, 0),
+                                 dim3(threadIdx.y * 16 + threadIdx.x, 0, 0), bodies, acc, n, softening);
     }
     return true;
 }
 
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1
-//   cudaize x=i:8
+//   cudaize x=i:16
 //   reduce j y=16
 //   unroll j 16
 // Floating-point sums are added up in another order, which changes their rounding.
 // Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(n/256) --block 256
-// mapo: --grid ceil(n/8) --block 8,16 --arg n=16384 --arg softening=0.01
+// mapo: --kernel accelerations --grid ceil(n/16) --block 16,16 --arg n=16384 --arg softening=0.01
+// mapo: --if 'n < 8' --kernel accelerations_original --grid ceil(n/256) --block 256
 __global__ void __launch_bounds__(256)
 accelerations(const Body* bodies, Vec3* acc, int n, float softening) {
     if (accelerations_falls_back(bodies, acc, n, softening)) return;
 
-    constexpr int BLOCK_X = 8;
+    constexpr int BLOCK_X = 16;
     constexpr int BLOCK_Y = 16;
 
     // Any other launch would give wrong numbers.
@@ -116,3 +123,20 @@ accelerations(const Body* bodies, Vec3* acc, int n, float softening) {
         acc[i].z = az;
     }
 }
+
+__global__ void accelerations_original(const Body* bodies, Vec3* acc, int n, float softening) {
+    accelerations_as_written(gridDim, blockDim, blockIdx, threadIdx, bodies, acc, n, softening);
+}
+
+#ifndef __CUDACC_RTC__
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+void accelerations_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream, const Body* bodies,
+                          Vec3* acc, int n, float softening) {
+    if (accelerations_covers(grid, block, n) && accelerations_applies(bodies, acc, n) && n >= 8) {
+        const dim3 new_grid((n + 15) / 16);
+        accelerations<<<new_grid, dim3(16, 16), 0, stream>>>(bodies, acc, n, softening);
+    } else {
+        accelerations_original<<<grid, block, shared, stream>>>(bodies, acc, n, softening);
+    }
+}
+#endif

@@ -23,11 +23,16 @@ static inline __host__ __device__ bool row_norms_applies(const float* matrix, fl
     return matrix_end <= norms_start || norms_end <= matrix_start;
 }
 
+// Whether this launch of the original does just the work that the rewritten kernel does.
+static inline __host__ __device__ bool row_norms_covers(dim3 gridDim, dim3 blockDim) {
+    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1;
+}
+
 // Runs the original code under an old launch, or where a test fails. Says whether it did.
 static inline __device__ bool row_norms_falls_back(const float* matrix, float* norms, size_t rows,
                                                    size_t cols, size_t pitch) {
     if (blockDim.x != 16 || blockDim.y != 4 || blockDim.z != 1) {
-        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1) __trap();
+        if (!row_norms_covers(gridDim, blockDim)) __trap();
         row_norms_as_written(gridDim, blockDim, blockIdx, threadIdx, matrix, norms, rows, cols, pitch);
         return true;
     }
@@ -50,7 +55,7 @@ static inline __device__ float group_sum(float value, unsigned group) {
     for (int offset = 1; offset < LANES; offset *= 2) value += __shfl_xor_sync(group, value, offset);
     return value;
 }
-}
+}  // namespace
 
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1
@@ -60,7 +65,9 @@ static inline __device__ float group_sum(float value, unsigned group) {
 // Floating-point sums are added up in another order, which changes their rounding.
 // Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid 64 --block 256
-// mapo: --grid max(ceil(rows/4),1) --block 16,4 --arg rows=32768 --arg cols=500 --arg pitch=512
+// mapo: --kernel row_norms --grid max(ceil(rows/4),1) --block 16,4 --arg rows=32768 --arg cols=500
+// mapo: --arg pitch=512
+// mapo: --if 'cols < 31' --kernel row_norms_original --grid 64 --block 256
 __global__ void __launch_bounds__(256)
 row_norms(const float* matrix, float* norms, size_t rows, size_t cols, size_t pitch) {
     if (row_norms_falls_back(matrix, norms, rows, cols, pitch)) return;
@@ -94,3 +101,22 @@ row_norms(const float* matrix, float* norms, size_t rows, size_t cols, size_t pi
     sum = group_sum<BLOCK_X>(sum, group);
     if (threadIdx.x == 0) norms[row] = sqrtf(sum);
 }
+
+__global__ void row_norms_original(const float* matrix, float* norms, size_t rows, size_t cols,
+                                   size_t pitch) {
+    row_norms_as_written(gridDim, blockDim, blockIdx, threadIdx, matrix, norms, rows, cols, pitch);
+}
+
+#ifndef __CUDACC_RTC__
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+void row_norms_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream, const float* matrix,
+                      float* norms, size_t rows, size_t cols, size_t pitch) {
+    if (row_norms_covers(grid, block) && row_norms_applies(matrix, norms, rows, cols, pitch) && rows > 0 &&
+        cols >= 31) {
+        const dim3 new_grid((rows + 3) / 4);
+        row_norms<<<new_grid, dim3(16, 4), 0, stream>>>(matrix, norms, rows, cols, pitch);
+    } else {
+        row_norms_original<<<grid, block, shared, stream>>>(matrix, norms, rows, cols, pitch);
+    }
+}
+#endif

@@ -14,19 +14,28 @@ static inline __device__ void sgemm_as_written(dim3 gridDim, dim3 blockDim, dim3
     C[row * N + col] = alpha * dot + beta * C[row * N + col];
 }
 
+// Whether the rewritten kernel is right for these arguments.
+static inline __host__ __device__ bool sgemm_applies(int M, int N, int K, const float* A, const float* B,
+                                                     float* C) {
+    // An index may pass its end by a tile, and must still fit an int.
+    return A != C && B != C && N <= 0x7ff00000 && M <= 0x7ff00000 && K <= 0x7ff00000;
+}
+
+// Whether this launch of the original does just the work that the rewritten kernel does.
+static inline __host__ __device__ bool sgemm_covers(dim3 gridDim, dim3 blockDim, int M, int N) {
+    return blockDim.z == 1 && gridDim.z == 1 && (long long)blockDim.x * gridDim.x >= M &&
+           (long long)blockDim.y * gridDim.y >= N;
+}
+
 // Runs the original code under an old launch, or where a test fails. Says whether it did.
 static inline __device__ bool sgemm_falls_back(int M, int N, int K, float alpha, const float* A,
                                                const float* B, float beta, float* C) {
     if (blockDim.x != 16 || blockDim.y != 16 || blockDim.z != 1 || gridDim.z != 2) {
-        if (blockDim.z != 1 || gridDim.z != 1 || (long long)blockDim.x * gridDim.x < M ||
-            (long long)blockDim.y * gridDim.y < N) {
-            __trap();
-        }
+        if (!sgemm_covers(gridDim, blockDim, M, N)) __trap();
         sgemm_as_written(gridDim, blockDim, blockIdx, threadIdx, M, N, K, alpha, A, B, beta, C);
         return true;
     }
-    // An index may pass its end by a tile, and must still fit an int.
-    if (A != C && B != C && N <= 0x7ff00000 && M <= 0x7ff00000 && K <= 0x7ff00000) return false;
+    if (sgemm_applies(M, N, K, A, B, C)) return false;
     // These threads stand in for those of the old launch.
     const dim3 grid((M + 31) / 32, (N + 31) / 32), block(32, 32);
     for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
@@ -57,14 +66,14 @@ static inline __device__ void wait_for_copies() {
     asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
 }
-}
+}  // namespace
 
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1
 //   cudaize x=col:16 y=row:16
 //   coarsen col 8 run=4
 //   coarsen row 8 run=4
-//   tile_by_index k=8
+//   tile_by_index k=16
 //   copy_to_shared A along=row pad=4 width=4
 //   copy_to_shared B width=4
 //   vectorize col 4
@@ -72,8 +81,9 @@ static inline __device__ void wait_for_copies() {
 //   prefetch k via=async
 // Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(M/32),ceil(N/32) --block 32,32
-// mapo: --grid ceil(M/128),ceil(N/256),2 --block 16,16 --arg M=4096 --arg N=4096 --arg K=4096
-// mapo: --arg alpha=1.5 --arg beta=0.5
+// mapo: --kernel sgemm --grid ceil(M/128),ceil(N/256),2 --block 16,16 --arg M=4096 --arg N=4096
+// mapo: --arg K=4096 --arg alpha=1.5 --arg beta=0.5
+// mapo: --if 'M < 8 or N < 16' --kernel sgemm_original --grid ceil(M/32),ceil(N/32) --block 32,32
 __global__ void __launch_bounds__(256, 2)
 sgemm(int M, int N, int K, float alpha, const float* A, const float* B, float beta, float* C) {
     if (sgemm_falls_back(M, N, K, alpha, A, B, beta, C)) return;
@@ -84,7 +94,7 @@ sgemm(int M, int N, int K, float alpha, const float* A, const float* B, float be
     constexpr int BLOCK_Y = 16;
     constexpr int TILE_COL = 128;
     constexpr int TILE_ROW = 128;
-    constexpr int TILE_K = 8;
+    constexpr int TILE_K = 16;
     constexpr int THREADS = BLOCK_X * BLOCK_Y;
     constexpr int ITEMS_COL = TILE_COL / BLOCK_X;
     constexpr int ITEMS_ROW = TILE_ROW / BLOCK_Y;
@@ -205,3 +215,21 @@ sgemm(int M, int N, int K, float alpha, const float* A, const float* B, float be
         }
     }
 }
+
+__global__ void sgemm_original(int M, int N, int K, float alpha, const float* A, const float* B, float beta,
+                               float* C) {
+    sgemm_as_written(gridDim, blockDim, blockIdx, threadIdx, M, N, K, alpha, A, B, beta, C);
+}
+
+#ifndef __CUDACC_RTC__
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+void sgemm_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream, int M, int N, int K,
+                  float alpha, const float* A, const float* B, float beta, float* C) {
+    if (sgemm_covers(grid, block, M, N) && sgemm_applies(M, N, K, A, B, C) && M >= 8 && N >= 16) {
+        const dim3 new_grid((M + 127) / 128, (N + 255) / 256, 2);
+        sgemm<<<new_grid, dim3(16, 16), 0, stream>>>(M, N, K, alpha, A, B, beta, C);
+    } else {
+        sgemm_original<<<grid, block, shared, stream>>>(M, N, K, alpha, A, B, beta, C);
+    }
+}
+#endif

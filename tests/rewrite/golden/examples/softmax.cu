@@ -28,13 +28,16 @@ static inline __host__ __device__ bool softmax_applies(const float* logits, floa
     return logits_end <= probs_start || probs_end <= logits_start;
 }
 
+// Whether this launch of the original does just the work that the rewritten kernel does.
+static inline __host__ __device__ bool softmax_covers(dim3 gridDim, dim3 blockDim, int rows) {
+    return blockDim.y == 1 && blockDim.z == 1 && gridDim.y == 1 && gridDim.z == 1 &&
+           (long long)blockDim.x * gridDim.x >= rows;
+}
+
 // Runs the original code under an old launch, or where a test fails. Says whether it did.
 static inline __device__ bool softmax_falls_back(const float* logits, float* probs, int rows, int cols) {
     if (blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1) {
-        if (blockDim.y != 1 || blockDim.z != 1 || gridDim.y != 1 || gridDim.z != 1 ||
-            (long long)blockDim.x * gridDim.x < rows) {
-            __trap();
-        }
+        if (!softmax_covers(gridDim, blockDim, rows)) __trap();
         softmax_as_written(gridDim, blockDim, blockIdx, threadIdx, logits, probs, rows, cols);
         return true;
     }
@@ -62,7 +65,7 @@ static inline __device__ float warp_sum(float value) {
     for (int offset = 1; offset < 32; offset *= 2) value += __shfl_xor_sync(0xffffffff, value, offset);
     return value;
 }
-}
+}  // namespace
 
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1
@@ -73,7 +76,8 @@ static inline __device__ float warp_sum(float value) {
 // Where -0 and +0 tie for a maximum or a minimum, either will do.
 // Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(rows/128) --block 128
-// mapo: --grid ceil(rows/4) --block 32,4 --arg rows=8192 --arg cols=1024
+// mapo: --kernel softmax --grid ceil(rows/4) --block 32,4 --arg rows=8192 --arg cols=1024
+// mapo: --if 'cols < 32' --kernel softmax_original --grid ceil(rows/128) --block 128
 __global__ void __launch_bounds__(256)
 softmax(const float* logits, float* probs, int rows, int cols) {
     if (softmax_falls_back(logits, probs, rows, cols)) return;
@@ -138,3 +142,21 @@ softmax(const float* logits, float* probs, int rows, int cols) {
     }
     for (int j = j_end + (int)threadIdx.x; j < cols; j += BLOCK_X) out[j] = expf(in[j] - largest) / total;
 }
+
+__global__ void softmax_original(const float* logits, float* probs, int rows, int cols) {
+    softmax_as_written(gridDim, blockDim, blockIdx, threadIdx, logits, probs, rows, cols);
+}
+
+#ifndef __CUDACC_RTC__
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+void softmax_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream, const float* logits,
+                    float* probs, int rows, int cols) {
+    if (softmax_covers(grid, block, rows) && softmax_applies(logits, probs, rows, cols) && rows > 0 &&
+        cols >= 32) {
+        const dim3 new_grid((rows + 3) / 4);
+        softmax<<<new_grid, dim3(32, 4), 0, stream>>>(logits, probs, rows, cols);
+    } else {
+        softmax_original<<<grid, block, shared, stream>>>(logits, probs, rows, cols);
+    }
+}
+#endif

@@ -22,13 +22,16 @@ static inline __host__ __device__ bool heat_step_applies(const float* u, float* 
     return u_end <= next_start || next_end <= u_start;
 }
 
+// Whether this launch of the original does just the work that the rewritten kernel does.
+static inline __host__ __device__ bool heat_step_covers(dim3 gridDim, dim3 blockDim, int nx, int ny) {
+    return blockDim.z == 1 && gridDim.z == 1 && (long long)blockDim.x * gridDim.x >= nx - 1 &&
+           (long long)blockDim.y * gridDim.y >= ny - 1;
+}
+
 // Runs the original code under an old launch, or where a test fails. Says whether it did.
 static inline __device__ bool heat_step_falls_back(const float* u, float* next, int nx, int ny, float rate) {
     if (blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1 || gridDim.z != 2) {
-        if (blockDim.z != 1 || gridDim.z != 1 || (long long)blockDim.x * gridDim.x < nx - 1 ||
-            (long long)blockDim.y * gridDim.y < ny - 1) {
-            __trap();
-        }
+        if (!heat_step_covers(gridDim, blockDim, nx, ny)) __trap();
         heat_step_as_written(gridDim, blockDim, blockIdx, threadIdx, u, next, nx, ny, rate);
         return true;
     }
@@ -53,8 +56,9 @@ static inline __device__ bool heat_step_falls_back(const float* u, float* next, 
 //   restrict
 // Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(nx/16),ceil(ny/16) --block 16,16
-// mapo: --grid max(ceil((nx-1)/32),1),max(ceil((ny-1)/64),1),2 --block 32,4 --arg nx=4096
-// mapo: --arg ny=4096 --arg rate=0.2 --arg u=[nx*ny] --arg next=[nx*ny]
+// mapo: --kernel heat_step --grid max(ceil((nx-1)/32),1),max(ceil((ny-1)/64),1),2 --block 32,4
+// mapo: --arg nx=4096 --arg ny=4096 --arg rate=0.2 --arg u=[nx*ny] --arg next=[nx*ny]
+// mapo: --if 'nx < 64 or ny < 64' --kernel heat_step_original --grid ceil(nx/16),ceil(ny/16) --block 16,16
 __global__ void __launch_bounds__(256)
 heat_step(const float* u, float* next, int nx, int ny, float rate) {
     if (heat_step_falls_back(u, next, nx, ny, rate)) return;
@@ -93,3 +97,20 @@ heat_step(const float* u, float* next, int nx, int ny, float rate) {
         }
     }(u, next);
 }
+
+__global__ void heat_step_original(const float* u, float* next, int nx, int ny, float rate) {
+    heat_step_as_written(gridDim, blockDim, blockIdx, threadIdx, u, next, nx, ny, rate);
+}
+
+#ifndef __CUDACC_RTC__
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+void heat_step_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream, const float* u,
+                      float* next, int nx, int ny, float rate) {
+    if (heat_step_covers(grid, block, nx, ny) && heat_step_applies(u, next, nx, ny) && nx >= 64 && ny >= 64) {
+        const dim3 new_grid((nx - 1 + 31) / 32, (ny - 1 + 63) / 64, 2);
+        heat_step<<<new_grid, dim3(32, 4), 0, stream>>>(u, next, nx, ny, rate);
+    } else {
+        heat_step_original<<<grid, block, shared, stream>>>(u, next, nx, ny, rate);
+    }
+}
+#endif

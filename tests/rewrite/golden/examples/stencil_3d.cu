@@ -29,16 +29,19 @@ static inline __host__ __device__ bool laplacian_applies(const float* in, float*
     return in_end <= out_start || out_end <= in_start;
 }
 
+// Whether this launch of the original does just the work that the rewritten kernel does.
+static inline __host__ __device__ bool laplacian_covers(dim3 gridDim, dim3 blockDim, int nx, int ny, int nz) {
+    return (long long)blockDim.x * gridDim.x >= nx - 1 && (long long)blockDim.y * gridDim.y >= ny - 1 &&
+           (long long)blockDim.z * gridDim.z >= nz - 1;
+}
+
 // Runs the original code under an old launch, or where a test fails. Says whether it did.
 static inline __device__ bool laplacian_falls_back(const float* in, float* out, int nx, int ny, int nz) {
     // A byte of dynamic shared memory marks the new launch.
     unsigned dynamic_bytes;
     asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(dynamic_bytes));
     if (dynamic_bytes != 1 || blockDim.x != 32 || blockDim.y != 4 || blockDim.z != 1) {
-        if ((long long)blockDim.x * gridDim.x < nx - 1 || (long long)blockDim.y * gridDim.y < ny - 1 ||
-            (long long)blockDim.z * gridDim.z < nz - 1) {
-            __trap();
-        }
+        if (!laplacian_covers(gridDim, blockDim, nx, ny, nz)) __trap();
         laplacian_as_written(gridDim, blockDim, blockIdx, threadIdx, in, out, nx, ny, nz);
         return true;
     }
@@ -66,9 +69,11 @@ static inline __device__ bool laplacian_falls_back(const float* in, float* out, 
 //   restrict
 // Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(nx/8),ceil(ny/8),ceil(nz/8) --block 8,8,8
+// mapo: --kernel laplacian
 // mapo: --grid max(ceil((nx-1)/32),1),min(max(ceil((ny-1)/4),1),65535),max(ceil((nz-1)/8),1)
 // mapo: --block 32,4 --shared 1 --arg nx=256 --arg ny=256 --arg nz=256 --arg in=[nx*ny*nz]
 // mapo: --arg out=[nx*ny*nz]
+// mapo: --if 'nx < 32' --kernel laplacian_original --grid ceil(nx/8),ceil(ny/8),ceil(nz/8) --block 8,8,8
 __global__ void __launch_bounds__(512)
 laplacian(const float* in, float* out, int nx, int ny, int nz) {
     if (laplacian_falls_back(in, out, nx, ny, nz)) return;
@@ -111,3 +116,22 @@ laplacian(const float* in, float* out, int nx, int ny, int nz) {
         }
     }(in, out);
 }
+
+__global__ void laplacian_original(const float* in, float* out, int nx, int ny, int nz) {
+    laplacian_as_written(gridDim, blockDim, blockIdx, threadIdx, in, out, nx, ny, nz);
+}
+
+#ifndef __CUDACC_RTC__
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+void laplacian_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream, const float* in,
+                      float* out, int nx, int ny, int nz) {
+    if (laplacian_covers(grid, block, nx, ny, nz) && laplacian_applies(in, out, nx, ny, nz) && ny > 2 &&
+        nz > 2 && nx >= 32) {
+        const long long tiles_y = (ny - 1 + 3) / 4;
+        const dim3 new_grid((nx - 1 + 31) / 32, tiles_y < 65535 ? tiles_y : 65535, (nz - 1 + 7) / 8);
+        laplacian<<<new_grid, dim3(32, 4), 1, stream>>>(in, out, nx, ny, nz);
+    } else {
+        laplacian_original<<<grid, block, shared, stream>>>(in, out, nx, ny, nz);
+    }
+}
+#endif

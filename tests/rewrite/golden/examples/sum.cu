@@ -55,7 +55,7 @@ static inline __device__ float block_sum(float value, float (&parts)[WARPS]) {
     for (int warp = 1; warp < WARPS; ++warp) value += parts[warp];
     return value;
 }
-}
+}  // namespace
 
 // Rewritten by Mapo, with this recipe:
 //   mapo recipe 1
@@ -67,6 +67,7 @@ static inline __device__ float block_sum(float value, float (&parts)[WARPS]) {
 // Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(n/256) --block 256
 // mapo: --kernel sum --grid ceil(n/4096),1,2 --block 256 --arg n=2097152
+// mapo: --if 'n < 1024' --kernel sum_original --grid ceil(n/256) --block 256
 __global__ void __launch_bounds__(256)
 sum(const float* values, float* total, int n) {
     if (sum_falls_back(values, total, n)) return;
@@ -113,10 +114,10 @@ __global__ void sum_original(const float* values, float* total, int n) {
     sum_as_written(gridDim, blockDim, blockIdx, threadIdx, values, total, n);
 }
 
-// Takes the original's launch, and runs the rewritten kernel wherever that is right.
-static inline void sum_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream,
-                              const float* values, float* total, int n) {
-    if (sum_covers(grid, block, n) && sum_applies(values, total, n) && n > 0) {
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+void sum_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream, const float* values,
+                float* total, int n) {
+    if (sum_covers(grid, block, n) && sum_applies(values, total, n) && n >= 1024) {
         const dim3 new_grid((n + 4095) / 4096, 1, 2);
         sum<<<new_grid, 256, 0, stream>>>(values, total, n);
     } else {

@@ -16,19 +16,27 @@ static inline __device__ void syrk_as_written(dim3 gridDim, dim3 blockDim, dim3 
     }
 }
 
+// Whether the rewritten kernel is right for these arguments.
+static inline __host__ __device__ bool syrk_applies(int n, int k, const float* a, float* c) {
+    // An index may pass its end by a tile, and must still fit an int.
+    return a != c && n <= 0x7ff00000 && k <= 0x7ff00000;
+}
+
+// Whether this launch of the original does just the work that the rewritten kernel does.
+static inline __host__ __device__ bool syrk_covers(dim3 gridDim, dim3 blockDim, int n) {
+    return blockDim.z == 1 && gridDim.z == 1 && (long long)blockDim.x * gridDim.x >= n &&
+           (long long)blockDim.y * gridDim.y >= n;
+}
+
 // Runs the original code under an old launch, or where a test fails. Says whether it did.
 static inline __device__ bool syrk_falls_back(int n, int k, float alpha, const float* a, float beta,
                                               float* c) {
     if (blockDim.x != 16 || blockDim.y != 8 || blockDim.z != 1 || gridDim.z != 2) {
-        if (blockDim.z != 1 || gridDim.z != 1 || (long long)blockDim.x * gridDim.x < n ||
-            (long long)blockDim.y * gridDim.y < n) {
-            __trap();
-        }
+        if (!syrk_covers(gridDim, blockDim, n)) __trap();
         syrk_as_written(gridDim, blockDim, blockIdx, threadIdx, n, k, alpha, a, beta, c);
         return true;
     }
-    // An index may pass its end by a tile, and must still fit an int.
-    if (a != c && n <= 0x7ff00000 && k <= 0x7ff00000) return false;
+    if (syrk_applies(n, k, a, c)) return false;
     // These threads stand in for those of the old launch.
     const dim3 grid((n + 31) / 32, (n + 7) / 8), block(32, 8);
     for (unsigned block_id = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
@@ -51,8 +59,9 @@ static inline __device__ bool syrk_falls_back(int n, int k, float alpha, const f
 //   vectorize j 4
 // Tested, with the original code to fall back on: buffers that are written overlap no others.
 // The launch was: --grid ceil(n/32),ceil(n/8) --block 32,8
-// mapo: --grid ceil(n/64),ceil(n/128),2 --block 16,8 --arg n=1024 --arg k=1024 --arg alpha=1.5
-// mapo: --arg beta=0.5
+// mapo: --kernel syrk --grid ceil(n/64),ceil(n/128),2 --block 16,8 --arg n=1024 --arg k=1024
+// mapo: --arg alpha=1.5 --arg beta=0.5
+// mapo: --if 'k < 8' --kernel syrk_original --grid ceil(n/32),ceil(n/8) --block 32,8
 __global__ void __launch_bounds__(256)
 syrk(int n, int k, float alpha, const float* a, float beta, float* c) {
     if (syrk_falls_back(n, k, alpha, a, beta, c)) return;
@@ -162,3 +171,20 @@ syrk(int n, int k, float alpha, const float* a, float beta, float* c) {
         }
     }
 }
+
+__global__ void syrk_original(int n, int k, float alpha, const float* a, float beta, float* c) {
+    syrk_as_written(gridDim, blockDim, blockIdx, threadIdx, n, k, alpha, a, beta, c);
+}
+
+#ifndef __CUDACC_RTC__
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+void syrk_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream, int n, int k, float alpha,
+                 const float* a, float beta, float* c) {
+    if (syrk_covers(grid, block, n) && syrk_applies(n, k, a, c) && n > 0 && k >= 8) {
+        const dim3 new_grid((n + 63) / 64, (n + 127) / 128, 2);
+        syrk<<<new_grid, dim3(16, 8), 0, stream>>>(n, k, alpha, a, beta, c);
+    } else {
+        syrk_original<<<grid, block, shared, stream>>>(n, k, alpha, a, beta, c);
+    }
+}
+#endif

@@ -53,6 +53,7 @@ static inline __device__ bool transpose_falls_back(const float* in, float* out, 
 // The launch was: --grid ceil(cols/32),ceil(rows/8) --block 32,8
 // mapo: --kernel transpose --grid ceil(cols/32),ceil(rows/64),2 --block 32,4 --arg rows=4096
 // mapo: --arg cols=4096
+// mapo: --if 'rows < 16 or cols < 16' --kernel transpose_original --grid ceil(cols/32),ceil(rows/8) --block 32,8
 __global__ void __launch_bounds__(256)
 transpose(const float* in, float* out, int rows, int cols) {
     if (transpose_falls_back(in, out, rows, cols)) return;
@@ -95,11 +96,11 @@ __global__ void transpose_original(const float* in, float* out, int rows, int co
     transpose_as_written(gridDim, blockDim, blockIdx, threadIdx, in, out, rows, cols);
 }
 
-// Takes the original's launch, and runs the rewritten kernel wherever that is right.
-static inline void transpose_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream,
-                                    const float* in, float* out, int rows, int cols) {
-    if (transpose_covers(grid, block, rows, cols) && transpose_applies(in, out, rows, cols) && rows > 0 &&
-        cols > 0) {
+// Takes the original's launch, and runs the rewritten kernel wherever that is right and faster.
+void transpose_launch(dim3 grid, dim3 block, size_t shared, cudaStream_t stream, const float* in,
+                      float* out, int rows, int cols) {
+    if (transpose_covers(grid, block, rows, cols) && transpose_applies(in, out, rows, cols) &&
+        rows >= 16 && cols >= 16) {
         const dim3 new_grid((cols + 31) / 32, (rows + 63) / 64, 2);
         transpose<<<new_grid, dim3(32, 4), 0, stream>>>(in, out, rows, cols);
     } else {

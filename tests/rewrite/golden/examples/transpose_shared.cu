@@ -29,8 +29,8 @@ __global__ void transpose_shared(float* dst, const float* src, int width, int he
     #pragma unroll
     for (int item = 0; item < ITEMS; ++item) {
         const unsigned thread_y = threadIdx.y + item * BLOCK_Y;
-        int x_2 = blockIdx.y * TILE + threadIdx.x;
+        int x = blockIdx.y * TILE + threadIdx.x;
         int y = blockIdx.x * TILE + thread_y;
-        if (x_2 < height && y < width) dst[y * height + x_2] = tile[threadIdx.x][thread_y];
+        if (x < height && y < width) dst[y * height + x] = tile[threadIdx.x][thread_y];
     }
 }
