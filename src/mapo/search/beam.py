@@ -71,6 +71,7 @@ class StrategyProposer:
         # Derived recipes come in the order of their promise, so after some hopeless ones no better will.
         others = [*rivals, *[self._derived] * (not is_near and len(ranked) - len(hopeful) < _MOST_HOPELESS)]
         sources = [leader, *others, leader, *others[-1:]] if gainers else [self._derived, leader]
+        sources[:0] = [self._small_edits] * (bool(self._seen) and not gainers)
         chosen: list[Recipe] = []
         for source in islice(cycle(sources), len(sources) * size):
             if len(chosen) < size:

@@ -215,6 +215,13 @@ WHOLE = {
         "",
         {},
     ),
+    "a maximum whose every step breaks ties": (
+        ARGMAX.replace("TIES", "|| (s[t + h] == s[t] && place[t + h] < place[t])").replace(
+            "> best)", "> best || (floorf(in[c] * 4) == best && c < i))"
+        ),
+        "",
+        {},
+    ),
     "Welford": (
         f"""Moments m = {{0, 0, 0}};
         for (int c = t; c < cols; c += 32) {{ m.n += 1; float d = in[c] - m.mean;

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 
 from mapo.rewrite.cooperation.block_size import Shape
 from mapo.rewrite.dependences.formulas import System
-from mapo.rewrite.ir import Binary, Call, Cast, Expression, Loop, Macro, Name, Program, Unary
+from mapo.rewrite.ir import Binary, Call, Cast, Expression, Loop, Macro, Name, Program, Select, Unary
 from mapo.rewrite.ir.accesses import Scope
 from mapo.rewrite.ir.build import (
     OPPOSITES,
     add,
+    all_of,
     binary,
     builtin,
     converted,
@@ -22,6 +23,7 @@ from mapo.rewrite.ir.build import (
     widened,
 )
 from mapo.rewrite.ir.intrinsics import intrinsic
+from mapo.rewrite.ir.margins import ONE, at_value, margin
 from mapo.rewrite.ir.polynomial import Polynomial, normal_form
 from mapo.rewrite.ir.traversal import (
     names_in,
@@ -145,6 +147,41 @@ def follows(goal: Expression, facts: Sequence[Expression]) -> bool:
     return not is_possible([*facts, negation(goal)])
 
 
+def holds_in_loops(test: Expression, scope: Scope) -> bool:
+    """As `row * n + col < rows * n` does, which isl cannot multiply out."""
+    slack = margin(test)
+    counting = [
+        each for each in scope.loops if known_value(each.start) == 0 and each.index.type.kind == "signed"
+    ]
+    lengths = [scope.polynomial(each.stop) for each in counting]  # all positive here
+    for loop, length in reversed(list(zip(counting, lengths, strict=True))):
+        stride = slack.stride(loop.index.name) if slack else None
+        if slack and stride and (-stride in lengths or (stride.literal or 0) < 0):
+            slack = at_value(slack, loop.index, length - ONE)
+    return slack is not None and slack.literal is not None and slack.literal >= 0
+
+
+def simplified(value: Expression, facts: Sequence[Expression]) -> Expression:
+    """Without the clamps, wraps and choices that the facts decide."""
+    value = with_operands(
+        value.expansion if isinstance(value, Macro) else value, lambda each: simplified(each, facts)
+    )
+    options: list[tuple[Expression, Expression]] = []
+    match value:
+        case Select(test, then, otherwise):
+            options = [(test, then), (negation(test), otherwise)]
+        case Call(function, (left, right)) if value.type.is_integer and intrinsic(function).computes in (
+            "min",
+            "max",
+        ):
+            order = "<=" if intrinsic(function).computes == "min" else ">="
+            options = [(binary(order, left, right), left), (binary(order, right, left), right)]
+        case Binary("%", left, right) if value.type.is_integer:
+            rests = (left, subtract(left, right))
+            options = [(all_of([binary(">=", each, 0), binary("<", each, right)]), each) for each in rests]
+    return next((converted(each, value.type) for test, each in options if follows(test, facts)), value)
+
+
 def _as_true_numbers(fact: Expression) -> Expression:
     if (
         isinstance(fact, Binary)
@@ -159,13 +196,13 @@ def _as_true_numbers(fact: Expression) -> Expression:
 class Knowledge:
     """What holds at a kernel's statements. An unsigned comparison counts once its sides cannot wrap."""
 
-    def __init__(self, program: Program, block: Shape) -> None:
-        self._scalars, self._launch = program.scalars, launch_facts(block)
+    def __init__(self, program: Program, block: Shape, on_grid: Sequence[Expression] = ()) -> None:
+        self._scalars, self.launch = program.scalars, [*launch_facts(block), *on_grid]
         self._changing = names_written(program.body)
         self.requirements: list[Expression] = []
 
     def at(self, scope: Scope) -> list[Expression]:
-        facts = list(self._launch)
+        facts = list(self.launch)
         for fact in (*loop_facts(scope.loops, scope), *scope.conditions):
             if not names_in(fact) & self._changing and self.is_faithful(fact, facts):
                 facts.append(fact)

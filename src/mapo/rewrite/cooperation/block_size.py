@@ -20,7 +20,7 @@ from mapo.rewrite.ir import (
     Program,
     Statement,
 )
-from mapo.rewrite.ir.accesses import scoped_statements
+from mapo.rewrite.ir.accesses import accesses, scoped_statements
 from mapo.rewrite.ir.build import TRUE, binary, builtin
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.printing import format_expression
@@ -39,6 +39,7 @@ from mapo.rewrite.ir.types import UNSIGNED
 from mapo.rewrite.symbolic.integers import folded_numbers, is_whole, known_value, number, wrapped_to
 
 _LARGEST_PINNED = 2048  # larger constants are sizes of the problem, and stay symbols
+_LARGEST_TILE_ARGUMENT = 64
 
 Shape = Mapping[Dimension, int]
 
@@ -78,6 +79,26 @@ def block_arguments(program: Program, block: Shape, values: Mapping[str, int]) -
         for name in scope.polynomial(loop.step).names - names_written(program.body)
     }
     return [each for each in program.scalars if each.name in steps and values.get(each.name) == block["x"]]
+
+
+def tile_arguments(program: Program, values: Mapping[str, int]) -> dict[Name, int]:
+    """Those that lay out shared memory, such as a filter's width, where they are small."""
+    shared = {
+        each.name for each in program.body if isinstance(each, Declare) and each.qualifier == "__shared__"
+    }
+    names = {
+        name
+        for each in accesses(program.body)
+        if each.array in shared
+        for one in each.subscripts
+        for name in one.names
+    }
+    found = {
+        each: values.get(each.name, -1)
+        for each in program.scalars
+        if each.name in names - names_written(program.body)
+    }
+    return {each: value for each, value in found.items() if 0 <= value <= _LARGEST_TILE_ARGUMENT}
 
 
 def with_numbers_folded(body: Block) -> Block:

@@ -12,13 +12,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from mapo.rewrite.cooperation.arithmetic import follows, is_possible, launch_facts, loop_facts
+from mapo.rewrite.cooperation.arithmetic import follows, is_possible, launch_facts, loop_facts, simplified
 from mapo.rewrite.cooperation.block_size import Shape
 from mapo.rewrite.ir import Binary, Cast, Expression, Loop, Macro, Name, Select
 from mapo.rewrite.ir.accesses import ArrayAccess
 from mapo.rewrite.ir.build import (
     add,
     all_of,
+    any_of,
     binary,
     builtin,
     conjuncts,
@@ -29,14 +30,16 @@ from mapo.rewrite.ir.build import (
     multiply,
     negation,
 )
+from mapo.rewrite.ir.margins import margin, not_negative
 from mapo.rewrite.ir.polynomial import Polynomial, normal_form
 from mapo.rewrite.ir.printing import format_expression
-from mapo.rewrite.ir.traversal import Rule, names_in, rewrite, subexpressions, substituting
+from mapo.rewrite.ir.traversal import Rule, names_in, operands, rewrite, subexpressions, substituting
 from mapo.rewrite.ir.types import INT
 from mapo.rewrite.steps.nest import reads_memory
 from mapo.rewrite.symbolic.integers import known_value
 
 Cell = tuple[Expression, ...]
+Solution = Mapping[Expression, Expression]  # values for the unknowns of a fill
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,7 @@ def _cases(value: Expression) -> Iterator[tuple[list[Expression], Expression]]:
 def _with_rows_named(fill: TileFill) -> TileFill:
     """Where a number is taken apart by `/` and `%`, its row and its column are the unknowns instead."""
     own = {each.name for each in fill.unknowns}
-    for part in (part for each in (*fill.cell, fill.value) for part in subexpressions(each)):
+    for part in (part for each in (*fill.cell, fill.value, *fill.guards) for part in subexpressions(each)):
         if not isinstance(part, Binary) or part.operator not in ("/", "%") or not part.type.is_integer:
             continue
         whole, width = Polynomial.of(part.left), known_value(part.right) or 0
@@ -173,32 +176,35 @@ def in_rows(cell: Cell, length: int, facts: Sequence[Expression]) -> Cell | None
 
 
 def held_at(
-    cell: Cell, fills: Sequence[TileFill], facts: Sequence[Expression], *, may_be_stale: bool
+    cell: Cell,
+    fills: Sequence[TileFill],
+    facts: Sequence[Expression],
+    launch: Sequence[Expression],
+    *,
+    may_be_stale: bool,
 ) -> tuple[list[Expression], Expression, Expression | None] | None:
     """Conditions, what the cell holds if they are true, and the constant that it holds otherwise."""
-    loading = [each for each in fills if not each.is_constant]
-    constants = {format_expression(each.value): each.value for each in fills if each.is_constant}
-    solved = [(each, solution) for each in loading for solution in _solutions(each, cell)]
-    formulas = (
-        value for each, solution in solved if (value := _without_unknowns(each.value, each, solution))
-    )
-    formula = next(formulas, None)
-    values = {text if may_be_redefined(each) else constant_value(each) for text, each in constants.items()}
-    if formula is None or len(values) > 1:
-        return None
-    if not all(_stores(each, fills) for each in loading):
-        return None
 
     def storing(fill: TileFill) -> list[Expression]:
         return [*facts, *fill.ranges, *(binary("==", *pair) for pair in zip(cell, fill.cell, strict=True))]
 
+    fills = [each for each in fills if is_possible([*storing(each), *each.branches * (not may_be_stale)])]
+    loading = [each for each in fills if not each.is_constant]
+    constants = {format_expression(each.value): each.value for each in fills if each.is_constant}
+    source = next((each for each in loading if all(_stores(one, each, launch) for one in loading)), None)
+    formula = _formula(source, cell) if source else None
+    values = {text if may_be_redefined(each) else constant_value(each) for text, each in constants.items()}
+    if formula is None or len(values) > 1:
+        return None
+    solved = [(each, solution) for each in loading for solution in _solutions(each, cell)]
     guesses = (_without_unknowns(test, each, solution) for each, solution in solved for test in each.guards)
     tests = [
         test
         for test in dict.fromkeys(filter(None, guesses))
         if all(follows(test, [*storing(each), *each.guards]) for each in loading)
     ]
-    for fill in fills:
+    is_filled = len(loading) > 1 and not constants and follows(any_of(_fillings(solved, cell)), facts)
+    for fill in () if is_filled else fills:
         if fill.is_constant and is_possible([*storing(fill), *fill.guards, *tests]):
             return None
         # Where the store is skipped, the cell holds an earlier tile's value, or else one that is of no use.
@@ -208,20 +214,39 @@ def held_at(
     return [test for test in tests if not follows(test, facts)], formula, next(iter(constants.values()), None)
 
 
-def _stores(fill: TileFill, fills: Sequence[TileFill]) -> bool:
-    """Whether the first formula that any fill gives is, at this fill's cells, what this one stores."""
-    cell = tuple(Name(f"cell {at}", INT) for at in range(len(fill.cell)))
-    found = (
-        _without_unknowns(each.value, each, one)
-        for each in fills
-        if not each.is_constant
-        for one in _solutions(each, cell)
+def _fillings(solved: Sequence[tuple[TileFill, Solution]], cell: Cell) -> Iterator[Expression]:
+    """Conditions under which some thread stores to the cell."""
+    for fill, solution in solved:
+        tests = (
+            *fill.ranges,
+            *fill.guards,
+            *(binary("==", *pair) for pair in zip(cell, fill.cell, strict=True)),
+        )
+        if known := _without_unknowns(all_of(tests), fill, solution):
+            yield known
+
+
+def _formula(fill: TileFill, cell: Cell) -> Expression | None:
+    """What the fill would store to any cell."""
+    return next(
+        filter(None, (_without_unknowns(fill.value, fill, each) for each in _solutions(fill, cell))), None
     )
-    formula = next(filter(None, found), None)
-    if formula is None:
+
+
+def _stores(fill: TileFill, source: TileFill, launch: Sequence[Expression]) -> bool:
+    """Whether the source's formula is, at this fill's cells, what this one stores."""
+    cell = tuple(Name(f"cell {at}", INT) for at in range(len(fill.cell)))
+    if (formula := _formula(source, cell)) is None:
         return False
     there = rewrite(formula, substituting(dict(zip(map(format_expression, cell), fill.cell, strict=True))))
-    return normal_form(rewrite(there, _fixed(fill).get)) == normal_form(rewrite(fill.value, _fixed(fill).get))
+    both, facts = (
+        [rewrite(each, _fixed(fill).get) for each in (there, fill.value)],
+        [*launch, *fill.ranges, *fill.guards],
+    )
+    return (
+        len({*map(normal_form, both)}) == 1
+        or len({normal_form(simplified(each, facts)) for each in both}) == 1
+    )
 
 
 def _fixed(fill: TileFill) -> dict[Expression, Expression]:
@@ -236,7 +261,7 @@ def _fixed(fill: TileFill) -> dict[Expression, Expression]:
     return found
 
 
-def _solutions(fill: TileFill, cell: Cell) -> Iterator[dict[Expression, Expression]]:
+def _solutions(fill: TileFill, cell: Cell) -> Iterator[Solution]:
     """Values for some unknowns with which the fill stores to the cell, in terms of the others."""
     fixed = _fixed(fill)
     subscripts = [Polynomial.of(each) for each in fill.cell]
@@ -262,10 +287,10 @@ def _solutions(fill: TileFill, cell: Cell) -> Iterator[dict[Expression, Expressi
             yield {name: rewrite(value, fixed.get) for name, value in (fixed | solution).items()}
 
 
-def _without_unknowns(
-    expression: Expression, fill: TileFill, solution: Mapping[Expression, Expression]
-) -> Expression | None:
-    solved = rewrite(expression, solution.get)
-    if names_in(normal_form(solved)) & {each.name for each in fill.unknowns}:
+def _without_unknowns(expression: Expression, fill: TileFill, solution: Solution) -> Expression | None:
+    solved, own = rewrite(expression, solution.get), {each.name for each in fill.unknowns}
+    if (slack := margin(solved)) and all(names_in(normal_form(each)) & own for each in operands(solved)):
+        solved = not_negative(slack)  # so that what stands on both sides cancels
+    if names_in(normal_form(solved)) & own:
         return None
     return rewrite(solved, substituting({each.name: integer(0) for each in fill.unknowns}))

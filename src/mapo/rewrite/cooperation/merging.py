@@ -48,6 +48,7 @@ from mapo.rewrite.ir.build import (
     subtract,
     widened,
 )
+from mapo.rewrite.ir.intrinsics import WIDENINGS
 from mapo.rewrite.ir.margins import ONE, margin, not_negative
 from mapo.rewrite.ir.polynomial import Polynomial, normal_form
 from mapo.rewrite.ir.ranges import least_of
@@ -69,10 +70,12 @@ from mapo.rewrite.ir.traversal import (
 )
 from mapo.rewrite.ir.types import BOOL, INT, UNSIGNED, common_type
 from mapo.rewrite.normalize.dead_code import without_dead_code
-from mapo.rewrite.reductions.operators import IDEMPOTENT, is_identity
+from mapo.rewrite.reductions.operators import IDEMPOTENT, identity, is_identity
 from mapo.rewrite.reductions.updates import update_of
 from mapo.rewrite.steps.nest import code, reads_memory
 from mapo.rewrite.symbolic.integers import folded_numbers, known_value, number
+
+_LONGEST_WINDOW = 63  # a stencil's loop, which only unrolls while its bounds are numbers
 
 
 def with_whole_loops(block: Block, *, may_reorder: bool = False) -> Block:
@@ -180,7 +183,9 @@ def _from_zero(loop: Loop) -> tuple[Block, int | None]:
 
 def _trimmed(loop: Loop, may_reorder: bool) -> Block:
     """Without the last iterations, if from some index on they do nothing, or all do what one of them does."""
-    if known_value(loop.step) != 1 or can_jump(loop.body):
+    length = (Polynomial.of(loop.stop) - Polynomial.of(loop.start)).literal
+    is_window = length is not None and length <= _LONGEST_WINDOW and length % 2 == 1
+    if known_value(loop.step) != 1 or can_jump(loop.body) or is_window:
         return (loop,)
     body, changing = copied(loop.body), names_written(loop.body) | names_declared(loop.body)
     index, stop = loop.index, loop.stop
@@ -297,12 +302,12 @@ def _does_nothing(body: Block) -> bool:
         if isinstance(statement, Declare) and not names_written((statement,)):
             if statement.value and statement.name not in changing and _is_zero(statement.value, zeros):
                 zeros.add(Name(statement.name, statement.type))
-        elif not (
-            update
-            and isinstance(update.target, Name)
-            and update.operator == "+"
-            and _is_zero(update.operand, zeros)
-        ):
+        elif not update or not isinstance(update.target, Name):
+            return False
+        elif update.operator in ("max", "min"):
+            if update.operand != identity(update.operator, update.target.type):
+                return False
+        elif update.operator != "+" or not _is_zero(update.operand, zeros):
             return False
     return True
 
@@ -312,19 +317,34 @@ def _is_zero(value: Expression, zeros: Set[Expression]) -> bool:
     match value:
         case Macro() | Cast() | Unary(operator="-") | Binary(operator="+" | "-" | "*"):
             return all(_is_zero(each, zeros) for each in operands(value))
+        case Call(function, arguments) if function in (*WIDENINGS, "fabsf", "fabs"):
+            return all(_is_zero(each, zeros) for each in arguments)
     return value in zeros or is_identity("+", value)
 
 
 def with_loop_as_threads(body: Block, block: Shape) -> tuple[Block, Shape] | None:
-    """`for (j = 0; j < 32; j += 8)` around all the work of `threadIdx.y + j`, as four times the threads."""
+    """`for (j = 0; j < 32; j += 8)` around all the work of `threadIdx.y + j`, as four times the threads.
+
+    Likewise for `4 * threadIdx.y + j`, and for one such loop after another.
+    """
     for loop in (each for each in spine(body) if isinstance(each, Loop)):
         start, stop, step = (known_value(each) for each in operands(loop))
         carried = names_written(loop.body) & names_declared(body) - names_declared(loop.body)
-        if start != 0 or not stop or not step or carried or can_jump(loop.body):
+        if start is None or stop is None or stop <= start or not step or carried or can_jump(loop.body):
             return None
-        inlined = replace_statement(body, loop, (If(TRUE, loop.body),))
+        from_zero, stop = (
+            rewrite_block(loop.body, replacing(loop.index, add(loop.index, start))),
+            stop - start,
+        )
+        inlined = replace_statement(body, loop, (If(TRUE, from_zero),))
         for dimension, size in block.items():
-            own = builtin("threadIdx", dimension)
+            own, finer = builtin("threadIdx", dimension), {**block, dimension: size * -(-stop // step)}
             if size > 1 and size % step == 0 and uses_only_sum(inlined, loop.index, own, size // step):
-                return at_zero(inlined, loop.index), {**block, dimension: size * -(-stop // step)}
+                joined = at_zero(inlined, loop.index)
+            elif size > 1 and step == 1 and uses_only_sum(inlined, own, loop.index, stop):
+                as_own = replacing(loop.index, converted(own, loop.index.type))
+                joined = rewrite_block(at_zero(inlined, own), as_own)
+            else:
+                continue
+            return with_loop_as_threads(joined, finer) or (joined, finer)
     return None

@@ -11,6 +11,7 @@ from mapo.rewrite.cooperation.accumulators import with_running_totals
 from mapo.rewrite.cooperation.block_size import Shape, with_known_block, with_numbers_folded
 from mapo.rewrite.cooperation.exchanges import without_exchanges
 from mapo.rewrite.cooperation.insets import without_idle_threads
+from mapo.rewrite.cooperation.masked_trees import with_padded_trees
 from mapo.rewrite.cooperation.merging import at_zero, uses_only_sum, with_loop_as_threads, with_whole_loops
 from mapo.rewrite.cooperation.own_cells import with_own_work_in_variables
 from mapo.rewrite.cooperation.parked import without_parked_rows
@@ -27,6 +28,7 @@ from mapo.rewrite.ir import (
     Block,
     Comment,
     Declare,
+    Dimension,
     Element,
     Expression,
     If,
@@ -43,6 +45,7 @@ from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.printing import format_block
 from mapo.rewrite.ir.renaming import free_name, renamed
 from mapo.rewrite.ir.traversal import (
+    loops,
     names_declared,
     names_written,
     replacing,
@@ -58,7 +61,11 @@ from mapo.rewrite.normalize.dead_code import without_dead_code
 from mapo.rewrite.normalize.locals import localized
 from mapo.rewrite.normalize.rerolling import reorders_floats, with_one_accumulator
 from mapo.rewrite.normalize.structs import without_structs
-from mapo.rewrite.normalize.temporaries import with_choices_as_values, with_clamps_as_values
+from mapo.rewrite.normalize.temporaries import (
+    with_choices_as_values,
+    with_clamps_as_values,
+    with_tests_in_place,
+)
 from mapo.rewrite.normalize.totals import with_guarded_atomics, without_subtotals
 from mapo.rewrite.normalize.versions import split_variables
 from mapo.rewrite.reductions.operators import Reduction
@@ -77,29 +84,27 @@ class Recovered:
 
 
 def recovered_kernels(
-    program: Program, block: Shape, arguments: Mapping[Name, int], taken: Set[str], *, is_finite: bool
+    program: Program,
+    block: Shape,
+    grid: Mapping[Dimension, Expression],
+    arguments: Mapping[Name, int],
+    taken: Set[str],
+    *,
+    is_finite: bool,
 ) -> Iterator[Recovered | NotFollowedError]:
-    """Of expanded code. `arguments` stand for sizes of the block. A reading that fails says why."""
+    """Of expanded code. `arguments` stand for sizes of the block or a tile. A reading that fails says why."""
     program = replace(with_known_block(program, block, arguments), is_recovered=True)
     taken = {*taken, *names_declared(program.body)}
     body = with_choices_as_values(
-        without_structs(program.body, taken), lambda place: _is_on_chip(place, program)
+        without_structs(with_tests_in_place(program.body), taken), lambda place: _is_on_chip(place, program)
     )
     body = split_variables(with_clamps_as_values(body), taken, lambda each: each.target.type.is_integer)
-    program = replace(program, body=without_dead_code(with_plain_tile_loops(body)))
-    forwarded = without_tiles(program, block)
+    program = with_padded_trees(replace(program, body=without_dead_code(with_plain_tile_loops(body))))
+    forwarded = without_tiles(program, block, grid)
     is_ordered = _is_ordered_by_barriers(program)
     plain = forwarded or program
     if not cooperates(without_barriers(plain.body)):
-        plain = replace(plain, body=with_whole_loops(without_barriers(plain.body)))
-        if finer := with_loop_as_threads(plain.body, block):
-            yield Recovered(replace(plain, body=finer[0]), finer[1], may_interfere=True)
-        if inset := without_idle_threads(plain.body, block):
-            yield Recovered(replace(plain, body=without_dead_code(inset[0])), inset[1], is_ordered)
-        for width in row_widths(plain.body, block):
-            in_rows, rows = in_rows_of(plain.body, block, width)
-            yield Recovered(replace(plain, body=without_dead_code(in_rows)), rows, is_ordered)
-        yield Recovered(plain, block, is_ordered)
+        yield from _standing_alone(plain, block, is_ordered)
     lane = Name(free_name("lane", taken), UNSIGNED)
     allowance = Allowance()
     unparked = without_parked_rows(program)
@@ -115,6 +120,27 @@ def recovered_kernels(
                 yield reason
             if allowance.left < 0:
                 return
+
+
+def _standing_alone(program: Program, block: Shape, is_ordered: bool) -> Iterator[Recovered]:
+    body = without_barriers(program.body)
+    for each in ((body, block), *(in_rows_of(body, block, width) for width in row_widths(body, block))):
+        if finer := with_loop_as_threads(*each):
+            yield Recovered(_with_whole_loops(program, finer[0]), finer[1], may_interfere=True)
+    program = _with_whole_loops(program, body)
+    in_rows = [in_rows_of(program.body, block, width) for width in row_widths(program.body, block)]
+    for inside, shape in filter(None, (without_idle_threads(program.body, block), *in_rows)):
+        yield Recovered(replace(program, body=without_dead_code(inside)), shape, is_ordered)
+    yield Recovered(program, block, is_ordered)
+
+
+def _with_whole_loops(program: Program, body: Block) -> Program:
+    """Also where each tile had a sum of its own."""
+    body = with_whole_loops(without_dead_code(body))
+    direct = without_subtotals(body, names_declared(body))
+    if direct == body or len(loops(whole := with_whole_loops(direct))) == len(loops(body)):
+        return replace(program, body=body)
+    return replace(program.with_reordered_sums() if reorders_floats(body, direct) else program, body=whole)
 
 
 def _is_on_chip(place: Expression, program: Program) -> bool:

@@ -42,6 +42,7 @@ from mapo.rewrite.ir.traversal import (
     copied,
     dependent_names,
     expressions,
+    loops,
     names_declared,
     names_in,
     names_used,
@@ -65,7 +66,11 @@ def serialized(
 ) -> tuple[Block, bool]:
     """With whether a load now comes after a store that it came before. Raises NotFollowedError."""
     serializer = _Serializer(program, team, totals, {*taken, *names_declared(body)})
-    return serializer.block(rewrite_in_scopes(body, _size_of_grid), []), serializer.moves_loads
+    serial = serializer.block(rewrite_in_scopes(body, _size_of_grid), [])
+    for loop in loops(serial):
+        if loop.index.name in names_declared(loop.body):
+            raise NotFollowedError(f"the loop on line {loop.line} would repeat a lane's earlier loops")
+    return serial, serializer.moves_loads
 
 
 def _size_of_grid(part: Expression, scope: Scope) -> Expression | None:

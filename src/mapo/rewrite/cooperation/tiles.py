@@ -8,12 +8,15 @@ use(tile[tx][ty]);
 from __future__ import annotations
 
 import operator
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from mapo.rewrite.cooperation.arithmetic import Knowledge, loop_facts, signed_form
+from mapo.rewrite.cooperation.arithmetic import Knowledge, holds_in_loops, loop_facts, signed_form
 from mapo.rewrite.cooperation.block_size import Shape, with_numbers_folded
 from mapo.rewrite.cooperation.fills import TileFill, fills_of, held_at, in_rows, row_lengths
+from mapo.rewrite.cooperation.register_tiles import one_item
 from mapo.rewrite.cooperation.signs import cooperates, is_shared, without_barriers
 from mapo.rewrite.ir import (
     Assign,
@@ -21,6 +24,7 @@ from mapo.rewrite.ir import (
     Block,
     Comment,
     Declare,
+    Dimension,
     Element,
     Evaluate,
     Expression,
@@ -32,22 +36,27 @@ from mapo.rewrite.ir import (
     Statement,
 )
 from mapo.rewrite.ir.accesses import Scope, accesses, rewrite_in_scopes, scope_of
-from mapo.rewrite.ir.build import TRUE, all_of, conjuncts, converted, zero
+from mapo.rewrite.ir.build import TRUE, all_of, binary, builtin, conjuncts, converted, zero
+from mapo.rewrite.ir.margins import margin, not_negative
+from mapo.rewrite.ir.polynomial import Polynomial, normal_form
 from mapo.rewrite.ir.statements import DIMENSIONS
 from mapo.rewrite.ir.traversal import (
+    blocks,
     copied,
+    has_atomic,
     names_declared,
     names_in,
     names_written,
     operands,
     rewrite,
+    rewrite_block,
     rewrite_statements,
     statements,
     subexpressions,
     substituting,
     visible_after,
 )
-from mapo.rewrite.ir.types import BOOL
+from mapo.rewrite.ir.types import BOOL, LONG
 from mapo.rewrite.normalize.dead_code import without_dead_code
 from mapo.rewrite.steps.nest import code, is_written, opaque_use, reads_memory
 from mapo.rewrite.symbolic.lockstep import NotFollowedError
@@ -59,9 +68,23 @@ class _Tile:
     is_refilled: bool
 
 
-def without_tiles(program: Program, block: Shape) -> Program | None:
-    """None unless some shared array only holds copies, and all its reads can do without it."""
-    body, knowledge = copied(program.body), Knowledge(program, block)
+def without_tiles(program: Program, block: Shape, grid: Mapping[Dimension, Expression]) -> Program | None:
+    """None unless some shared array only holds copies, and all its reads can do without it.
+
+    Where the edges go unguarded, that may take the knowledge that the grid is no larger than `grid`.
+    """
+    with suppress(NotFollowedError):
+        return _without_tiles(program, block, Knowledge(program, block))
+    inside = [binary("<", builtin("blockIdx", each), size) for each, size in grid.items()]
+    tests = [binary("<=", converted(builtin("gridDim", each), LONG), size) for each, size in grid.items()]
+    with suppress(NotFollowedError):
+        found = _without_tiles(program, block, Knowledge(program, block, inside)) if grid else None
+        return found and replace(found, coverage=(*found.coverage, *tests))
+    return None
+
+
+def _without_tiles(program: Program, block: Shape, knowledge: Knowledge) -> Program | None:
+    body = copied(program.body)
     names = [each.name for each in body if isinstance(each, Declare) and is_shared(each)]
     tiles = {
         name: tile for name in names if (tile := _tile(replace(program, body=body), name, block, knowledge))
@@ -74,7 +97,11 @@ def without_tiles(program: Program, block: Shape) -> Program | None:
     body = rewrite_statements(body, lambda each: () if id(each) in stores else None)
     body = tuple(each for each in body if not (isinstance(each, Declare) and each.name in tiles))
     if not cooperates(without_barriers(body)):
-        body = with_guard_first(without_dead_code(without_barriers(body)), program)
+        body = without_dead_code(without_barriers(body))
+        body, items = one_item(body, program) or (body, [])
+        body = with_guard_first(body, program)
+        for loop in reversed(items):
+            body = (replace(loop, body=body),)
 
     changing = names_written(body)
 
@@ -89,12 +116,34 @@ def without_tiles(program: Program, block: Shape) -> Program | None:
             return None
         return _forwarded(part, scope, tiles[part.array], knowledge)
 
-    try:
-        body = rewrite_in_scopes(body, rule)
-    except NotFollowedError:
-        return None
+    body = _without_idle_choices(rewrite_in_scopes(body, rule))
     forwarded = replace(program, body=without_dead_code(with_numbers_folded(body)), relaxes_order=True)
     return forwarded.requiring(*knowledge.requirements).with_distinct_buffers()
+
+
+def _without_idle_choices(body: Block) -> Block:
+    """Those between the tile and the array that it is a copy of."""
+
+    def form(value: Expression, scope: Scope) -> Expression:
+        return normal_form(scope.resolve(value))
+
+    def value_rule(part: Expression, scope: Scope) -> Expression | None:
+        is_idle = isinstance(part, Select) and form(part.then, scope) == form(part.otherwise, scope)
+        return (
+            converted(part.otherwise, part.type)
+            if isinstance(part, Select) and is_idle and not has_atomic(part)
+            else None
+        )
+
+    def rule(branch: Statement) -> Block | None:
+        if not isinstance(branch, If) or has_atomic(branch.condition) or not branch.otherwise:
+            return None
+        scope = scope_of(body, branch)
+        sides = {rewrite_block(code(each), lambda part: form(part, scope)) for each in blocks(branch)}
+        return (If(TRUE, branch.otherwise),) if len(sides) == 1 else None
+
+    body = copied(rewrite_in_scopes(body, value_rule))
+    return rewrite_statements(body, rule)
 
 
 def _tile(program: Program, name: str, block: Shape, knowledge: Knowledge) -> _Tile | None:
@@ -161,20 +210,28 @@ def _with_locals_inlined(value: Expression, body: Block, user: Statement) -> Exp
 
 def _forwarded(read: Element, scope: Scope, tile: _Tile, knowledge: Knowledge) -> Expression:
     cell, facts = tuple(map(scope.resolve, read.subscripts)), knowledge.at(scope)
-    held = held_at(cell, tile.fills, facts, may_be_stale=tile.is_refilled)
+    held = held_at(cell, tile.fills, facts, knowledge.launch, may_be_stale=tile.is_refilled)
     for length in () if held else row_lengths(tile.fills):
         cells = [in_rows(each.cell, length, each.ranges) for each in tile.fills]
         if (own := in_rows(cell, length, facts)) and all(cells):
             fills = [replace(fill, cell=each or ()) for fill, each in zip(tile.fills, cells, strict=True)]
-            held = held or held_at(own, fills, facts, may_be_stale=tile.is_refilled)
+            held = held or held_at(own, fills, facts, knowledge.launch, may_be_stale=tile.is_refilled)
     if held is None or any(map(reads_memory, cell)):
         raise NotFollowedError(f"{read.array} is not a copy of one array")
     tests, value, otherwise = held
+    tests = [each for each in tests if not holds_in_loops(each, scope)]
     value = converted(signed_form(value, scope), read.type)
     if not tests:
         return value
-    test = all_of(signed_form(each, scope) for each in tests)
+    test = all_of(signed_form(_without_common_terms(each), scope) for each in tests)
     return Select(test, value, converted(otherwise or zero(read.type), read.type), read.type)
+
+
+def _without_common_terms(test: Expression) -> Expression:
+    """`i + 3 >= 3` as `i >= 0`."""
+    slack = margin(test)
+    has_both = slack and all(() in dict(Polynomial.of(each).terms) for each in operands(test))
+    return not_negative(slack) if slack and has_both else test
 
 
 def with_guard_first(body: Block, program: Program) -> Block:

@@ -14,6 +14,7 @@ from mapo.rewrite.ir.accesses import Scope
 from mapo.rewrite.ir.build import binary, builtin, conjuncts, literal_value, negation, widened
 from mapo.rewrite.ir.expressions import Binary, Call, Expression, Name, Select
 from mapo.rewrite.ir.polynomial import Polynomial
+from mapo.rewrite.ir.ranges import least_of
 from mapo.rewrite.ir.statements import DIMENSIONS
 from mapo.rewrite.ir.traversal import names_in, subexpressions
 from mapo.rewrite.ir.values import integer_value
@@ -47,6 +48,8 @@ class Bounds:
         for loop in scope.loops:
             start, stop, step = (scope.polynomial(each) for each in (loop.start, loop.stop, loop.step))
             facts += [Polynomial.of(loop.index) - start, stop - _ONE - Polynomial.of(loop.index)]
+            ends = map(Polynomial.of, least_of(scope.resolve(loop.stop)))
+            facts += [each - _ONE - Polynomial.of(loop.index) for each in ends]
             if step != _ONE and all(map(self._is_fixed, start.atoms | stop.atoms | step.atoms)):
                 facts.append(start + step * _quotient(stop - _ONE - start, step) - Polynomial.of(loop.index))
         for condition in scope.conditions:

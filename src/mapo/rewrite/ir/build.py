@@ -186,6 +186,9 @@ def constant_value(expression: Expression) -> float | None:
             return constant_value(inner)
         case Cast(inner) if (value := constant_value(inner)) is not None:
             return value if expression.type.kind == "float" or value in (0, 1) else None
+        case Call(function, (inner,)) if function.startswith(("__float2half", "__float2bfloat16")):
+            is_scalar = "2_" not in function
+            return value if is_scalar and (value := constant_value(inner)) in (0, 1) else None
         case Unary("-", inner) if (value := constant_value(inner)) is not None:
             return -value
     return None
@@ -194,7 +197,7 @@ def constant_value(expression: Expression) -> float | None:
 def may_be_redefined(constant: Expression) -> bool:
     """Whether another build can give it another `constant_value`."""
     match constant:
-        case Macro(expansion=inner) | Unary(operand=inner) | Cast(operand=inner):
+        case Macro(expansion=inner) | Unary(operand=inner) | Cast(operand=inner) | Call(_, (inner,)):
             return may_be_redefined(inner)
     return isinstance(constant, Constant) and constant.is_named and constant.text not in ("true", "false")
 

@@ -24,6 +24,7 @@ class Intrinsic:
         return self.reads and self.writes
 
 
+WIDENINGS = ("__half2float", "__bfloat162float")
 WARP_MASKS = ("__activemask", "__ballot_sync")
 
 

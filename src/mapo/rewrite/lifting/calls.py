@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 from clang import cindex
-from clang.cindex import Cursor, CursorKind
+from clang.cindex import Cursor, CursorKind, TypeKind
 
 from mapo.rewrite.ir import (
     Assign,
@@ -44,18 +44,20 @@ from mapo.rewrite.lifting.effects import (
     is_shared,
     is_trivial,
 )
-from mapo.rewrite.lifting.expressions import ExpressionLifter, result_type
+from mapo.rewrite.lifting.expressions import result_type
 from mapo.rewrite.lifting.frame import Binding, Frame, is_large, unwrapped
 from mapo.rewrite.lifting.libclang import spelled_at
+from mapo.rewrite.lifting.pointers import PointerLifter
 from mapo.rewrite.lifting.tree import Node
 from mapo.rewrite.normalize.returns import without_returns
 from mapo.rewrite.refusals import InexpressibleError
 
 INLINING_LIMIT = 200  # calls in one kernel
+_METHODS = (CursorKind.CXX_METHOD, CursorKind.CONVERSION_FUNCTION, CursorKind.CONSTRUCTOR)
 _OPERATOR = re.compile(r"operator([-+*/%&|^]|[<>]=?|[=!]=)")
 
 
-class CallLifter(ExpressionLifter):
+class CallLifter(PointerLifter):
     @abstractmethod
     def inlined_body(self, frame: Frame, result: Name | None) -> Block:
         """A helper's statements, in which `return x;` assigns to `result` and then returns."""
@@ -64,15 +66,20 @@ class CallLifter(ExpressionLifter):
     def bind_group(self, frame: Frame, variable: Node, given: Node) -> None:
         """If the variable is a group of threads, notes which."""
 
+    @abstractmethod
+    def bind_object(self, frame: Frame, call: Node, arguments: Sequence[Node | Expression]) -> None:
+        """Notes the object of a method or a lambda, and the lambdas among the arguments."""
+
     def pointee(self, node: Node) -> Expression:
         """With helpers that return a pointer, such as the usual way to get dynamic shared memory."""
         callee = node.cursor.referenced if node.kind == CursorKind.CALL_EXPR else None
         if not self.lifting.expands or callee is None or not types.is_pointer(callee.result_type):
             return super().pointee(node)
-        arguments = self.arguments(node)
-        frame = self._callee_frame(node, callee, len(arguments), gives_pointer=True)
+        arguments = self.arguments(node)[is_member_operator(node) :]
+        frame = self.callee_frame(node, callee, len(arguments), gives_pointer=True)
+        self.bind_object(frame, node, arguments)
         for parameter, argument in zip(frame.function.parameters, arguments, strict=True):
-            frame.bindings[parameter.cursor] = self._passed(frame, parameter, argument)
+            frame.bindings[parameter.cursor] = self.passed(frame, parameter, argument)
         *before, last = frame.function.body.children or [frame.function.body]
         declared = [each.cursor for statement in before for each in statement.children]
         if (
@@ -83,6 +90,8 @@ class CallLifter(ExpressionLifter):
             raise InexpressibleError(f"a call of `{callee.spelling}`")
         frame.bindings |= {each: frame.bind_shared(each) for each in declared}
         self.lifting.respelled += 1
+        if type(self)(frame).test_of(last.operands[0]):
+            raise InexpressibleError(f"a call of `{callee.spelling}`, which may return null")
         return type(self)(frame).pointee(last.operands[0])
 
     def arguments(self, node: Node) -> list[Node]:
@@ -107,6 +116,8 @@ class CallLifter(ExpressionLifter):
             return self.spelled_as_written(node, lambda: self.pointee(arguments[0]))
         if facts.reads and self.lifting.expands:
             return self.pointee(arguments[0])
+        if callee.spelling == "__builtin_expect" and self.lifting.expands:
+            return self.value(arguments[0])
         if is_limit(callee):
             return self._pure_call(node, callee, arguments)
         is_index = types.ir_type(node.cursor.type).is_integer
@@ -207,8 +218,7 @@ class CallLifter(ExpressionLifter):
     def inlined(self, node: Node) -> tuple[Block, Expression | None]:
         """The statements that a call runs, and then its value."""
         callee, arguments = self._callee(node), self.arguments(node)
-        is_functor = callee is not None and callee.spelling == "operator()"
-        return self.inlined_call(node, callee, arguments[is_functor:])
+        return self.inlined_call(node, callee, arguments[is_member_operator(node) :])
 
     def _callee(self, node: Node) -> Cursor | None:
         """A function may also be a template's argument."""
@@ -218,13 +228,17 @@ class CallLifter(ExpressionLifter):
     def inlined_call(
         self, node: Node, callee: Cursor | None, arguments: Sequence[Node | Expression]
     ) -> tuple[Block, Expression | None]:
-        frame = self._callee_frame(node, callee, len(arguments))
+        frame = self.callee_frame(node, callee, len(arguments))
         before: list[Statement] = []
         respelled = self.lifting.respelled
         with self.lifting.hoisting(before):
+            self.bind_object(frame, node, arguments)
             for parameter, argument in zip(frame.function.parameters, arguments, strict=True):
-                if not (self.lifting.expands and is_stateless(parameter.cursor.type)):
-                    frame.bindings[parameter.cursor] = self._passed(frame, parameter, argument)
+                of_parameter = parameter.cursor.type
+                if not (
+                    self.lifting.expands and (is_stateless(of_parameter) or types.is_closure(of_parameter))
+                ):
+                    frame.bindings[parameter.cursor] = self.passed(frame, parameter, argument)
                 elif isinstance(argument, Node):
                     self.bind_group(frame, parameter, argument)
         in_arguments = self.lifting.respelled - respelled
@@ -232,7 +246,7 @@ class CallLifter(ExpressionLifter):
         if returned.spelling != "void":
             last_word = "".join((frame.type_words(frame.function.root) or [])[-1:])
             of = types.ir_type(
-                returned.get_canonical() if self.lifting.expands else node.cursor.type,
+                types.innermost(returned.get_canonical()) if self.lifting.expands else node.cursor.type,
                 frame.type_arguments.get(last_word),
             )
             result = Name(self.lifting.new_name(f"{_as_word(frame.function.cursor.spelling)}_result"), of)
@@ -246,7 +260,7 @@ class CallLifter(ExpressionLifter):
         self.lifting.respelled = respelled + in_arguments + is_wasteful
         return _with_result((*before, *body), result, frame.call_line)
 
-    def _callee_frame(
+    def callee_frame(
         self, node: Node, callee: Cursor | None, arguments: int, *, gives_pointer: bool = False
     ) -> Frame:
         definition = callee.get_definition() if callee and self._can_inline(callee) else None
@@ -256,7 +270,7 @@ class CallLifter(ExpressionLifter):
             active, depth = active.caller, depth + 1
         if depth > DEEPEST_CALL:
             raise InexpressibleError(f"helpers that call one another over {DEEPEST_CALL} deep")
-        if definition is None or active or types.is_indirect(definition.result_type) != gives_pointer:
+        if definition is None or active or types.is_pointer(definition.result_type) != gives_pointer:
             raise InexpressibleError(f"a call of `{node.cursor.spelling}`")
         if self.frame.outermost.is_template and not self.lifting.expands and _is_overloaded(definition):
             raise InexpressibleError(
@@ -265,7 +279,12 @@ class CallLifter(ExpressionLifter):
         if len(self.lifting.inlined) >= INLINING_LIMIT:
             raise InexpressibleError(f"a call past the {INLINING_LIMIT} that are inlined")
         function = self.lifting.unit.function(definition)
-        if len(function.parameters) != arguments:
+        # Only then is the value that is inlined the very place that a reference means.
+        returns = [each for each in function.body.walk() if each.kind == CursorKind.RETURN_STMT]
+        is_place = self.lifting.expands and returns == function.body.children[-1:]
+        if len(function.parameters) != arguments or (
+            types.is_reference(definition.result_type) and not is_place
+        ):
             raise InexpressibleError(f"a call of `{node.cursor.spelling}`")
         self.lifting.inlined.append(function)
         frame = Frame(self.lifting, function, self.frame, self.frame.line(node))
@@ -273,14 +292,12 @@ class CallLifter(ExpressionLifter):
         return frame
 
     def _can_inline(self, callee: Cursor) -> bool:
-        is_free = callee.kind in (CursorKind.CXX_METHOD, CursorKind.CONVERSION_FUNCTION) and (
-            callee.is_static_method() or is_stateless(callee.semantic_parent.type)
-        )
+        is_method = callee.kind in _METHODS and not callee.is_virtual_method()
         return not is_library(callee) and (
-            callee.kind == CursorKind.FUNCTION_DECL or (is_free and self.lifting.expands)
+            callee.kind == CursorKind.FUNCTION_DECL or (is_method and self.lifting.expands)
         )
 
-    def _passed(self, frame: Frame, parameter: Node, argument: Node | Expression) -> Binding:
+    def passed(self, frame: Frame, parameter: Node, argument: Node | Expression) -> Binding:
         declared, name = parameter.cursor.type, parameter.cursor.spelling or "unused"
         if parameter.cursor in self.lifting.pinned:
             raise InexpressibleError(f"a helper that moves its pointer `{name}`")
@@ -296,10 +313,14 @@ class CallLifter(ExpressionLifter):
             spelled = [word for word in words if word not in ("const", "__restrict__")]
             frame.type_arguments.setdefault(spelled[0], given.type.spelling)
         if is_pointer:
-            return frame.pointer_to(parameter.cursor, given, frame.call_line)
+            is_given = self.test_of(argument) if isinstance(argument, Node) else None
+            return frame.pointer_to(parameter.cursor, given, frame.call_line, is_given)
         of = frame.written_type(types.innermost(declared), frame.type_words(parameter))
         if types.is_reference(declared) and isinstance(root(given), Name | Element) and given.type == of:
             return frame.held(given, name, frame.call_line)
+        is_lvalue = declared.get_canonical().kind == TypeKind.LVALUEREFERENCE
+        if is_lvalue and parameter.cursor in frame.written:
+            raise InexpressibleError("a reference to something other than a variable or an element")
         if parameter.cursor not in frame.written and _is_repeatable(frame, given):
             return converted(given, of)
         copy = Name(frame.name_for(parameter.cursor), of)
@@ -309,6 +330,13 @@ class CallLifter(ExpressionLifter):
 
 def _as_word(function: str) -> str:
     return function if function.isidentifier() else "operator"
+
+
+def is_member_operator(call: Node) -> bool:
+    """Whether its object is among its arguments, as in `a += b` and not in `a.operator+=(b)`."""
+    callee = call.cursor.referenced
+    is_method = callee is not None and callee.kind == CursorKind.CXX_METHOD
+    return is_method and len([*call.cursor.get_arguments()]) > len([*callee.get_arguments()])
 
 
 def function_named_by(node: Node) -> Cursor | None:
@@ -340,7 +368,8 @@ def _is_repeatable(callee: Frame, argument: Expression) -> bool:
     if any(isinstance(part, Atomic | Shuffle) for part in subexpressions(argument)) or is_large(argument):
         return False
     is_one_expression = [each.kind for each in callee.function.body.children] == [CursorKind.RETURN_STMT]
-    return callee.is_stable(argument) or (is_one_expression and not callee.written)
+    assigns = callee.written or any(each.operator == "=" for each in callee.function.body.walk())
+    return callee.is_stable(argument) or (is_one_expression and not assigns)
 
 
 def _with_result(body: Block, result: Name | None, line: int) -> tuple[Block, Expression | None]:

@@ -13,6 +13,7 @@ from clang.cindex import Cursor, CursorKind
 from mapo.gpus import WARP_SIZE
 from mapo.rewrite.ir import (
     Assign,
+    Barrier,
     Call,
     Constant,
     Declare,
@@ -36,12 +37,12 @@ from mapo.rewrite.ir.build import (
     zero,
 )
 from mapo.rewrite.ir.intrinsics import WARP_MASKS, intrinsic
-from mapo.rewrite.ir.types import INT, UNSIGNED
+from mapo.rewrite.ir.types import BOOL, INT, UNSIGNED
 from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.calls import function_named_by, is_stateless
 from mapo.rewrite.lifting.effects import is_library
-from mapo.rewrite.lifting.groups import RANK, GroupLifter, is_group, is_own_block, type_of
-from mapo.rewrite.lifting.libclang import spelled_at
+from mapo.rewrite.lifting.groups import RANK, THREADS, GroupLifter, is_group, is_own_block, type_of
+from mapo.rewrite.lifting.libclang import constant_value, spelled_at
 from mapo.rewrite.lifting.tree import Node
 from mapo.rewrite.refusals import InexpressibleError
 from mapo.rewrite.symbolic.integers import folded_numbers, known_value
@@ -63,6 +64,11 @@ _MOST_LIBRARY_CALLS = 500
 _EVERY_LANE = Constant("0xffffffff", UNSIGNED, 2**32 - 1)
 _PLACES = {"ArgMax": ">", "ArgMin": "<"}
 _WARP_REDUCTION = re.compile(r"__reduce_(add|min|max|and|or|xor)_sync")
+_VOTES = {
+    **dict.fromkeys(("__syncthreads_count", "__ballot_sync"), "+"),
+    **dict.fromkeys(("__syncthreads_or", "__any_sync"), "|"),
+    **dict.fromkeys(("__syncthreads_and", "__all_sync"), "&"),
+}
 _SYMBOLS = {"add": "+", "and": "&", "or": "|", "xor": "^"}
 
 
@@ -86,9 +92,11 @@ class CollectiveLifter(GroupLifter):
         if callee.spelling == "reduce" and len(arguments) == 3:
             return self._ladder(node, arguments[1], self.group_size(arguments[0]), arguments[2])
         if whole := _WARP_REDUCTION.fullmatch(callee.spelling):
-            if (known_value(folded_numbers(self.value(arguments[0]))) or 0) % 2**32 != _EVERY_LANE.value:
+            if not self._is_every_lane(arguments[0]):
                 raise InexpressibleError(f"a `{callee.spelling}` over part of a warp")
             return self._ladder(node, arguments[1], integer(WARP_SIZE), _SYMBOLS.get(whole[1], whole[1]))
+        if vote := self._vote(node, callee.spelling, arguments):
+            return vote
         if callee.spelling in WARP_MASKS:  # it must turn out to serve only as the mask of shuffles
             return Call(callee.spelling, tuple(map(self.value, arguments)), UNSIGNED)
         if callee.kind == CursorKind.CONSTRUCTOR and types.is_pair(node.cursor.type) and len(arguments) == 2:
@@ -96,14 +104,67 @@ class CollectiveLifter(GroupLifter):
         self.lifting.respelled -= 1
         return super().call(node)
 
+    def _is_every_lane(self, mask: Node) -> bool:
+        value = constant_value(mask.cursor)
+        self.lifting.freezes_constants |= mask.bare.kind != CursorKind.INTEGER_LITERAL and value is not None
+        known = known_value(folded_numbers(self.value(mask))) if value is None else value
+        return (known or 0) % 2**32 == _EVERY_LANE.value
+
+    def _vote(self, node: Node, name: str, arguments: list[Node]) -> Expression | None:
+        """As a reduction of ones and zeros. A ballot whose bits are only counted becomes that count."""
+        if name == "__popc" and (ballot := self._ballot_of(arguments[0])) and self._is_only_counted(ballot):
+            return self.frame.tallies[ballot] if arguments[0].variable else self.call(ballot)
+        is_of_block = name.startswith("__syncthreads_")
+        is_tally = name in _VOTES and (name != "__ballot_sync" or self._is_only_counted(node))
+        if not is_tally or not (is_of_block or self._is_every_lane(arguments[0])):
+            return None
+        vote = self.value(arguments[-1])
+        own = Select(vote if vote.type in (BOOL, INT) else converted(vote, INT), integer(1), integer(0), INT)
+        self.lifting.hoist(*[Barrier(line=self.frame.line(node))] * is_of_block)
+        width = THREADS if is_of_block else integer(WARP_SIZE)
+        self.frame.tallies[node] = self._ladder(node, own, width, _VOTES[name])
+        return self.frame.tallies[node]
+
+    def _ballot_of(self, node: Node) -> Node | None:
+        """The call that this is, or that this variable starts from."""
+        declared = (
+            each for each in self.function.body.walk() if node.variable and each.cursor == node.variable
+        )
+        value = next((each.operands[-1] for each in declared if each.operands), node).bare
+        return (
+            value if (value.kind, value.cursor.spelling) == (CursorKind.CALL_EXPR, "__ballot_sync") else None
+        )
+
+    def _is_only_counted(self, ballot: Node) -> bool:
+        parts = list(self.function.body.walk())
+        counted = [
+            each.operands[-1].bare
+            for each in parts
+            if (each.kind, each.cursor.spelling) == (CursorKind.CALL_EXPR, "__popc")
+        ]
+        holders = [
+            each.cursor
+            for each in parts
+            if each.kind == CursorKind.VAR_DECL and [one.bare for one in each.operands] == [ballot]
+        ]
+        named = (each for each in parts if each.kind == CursorKind.DECL_REF_EXPR)
+        uses = [each for each in named if each.variable in holders] or [ballot]
+        is_whole = all(each.cursor.type.get_size() >= 4 for each in uses)
+        return (
+            is_whole
+            and all(each in counted for each in uses)
+            and self._is_every_lane(self.arguments(ballot)[0])
+        )
+
     def is_barrier(self, callee: Cursor, node: Node) -> bool:
-        """In lockstep, a warp's barrier is as good as the block's."""
+        """In lockstep, a warp's barrier or a block's fence is as good as the block's barrier."""
         if not is_library(callee):
             return False
         group = next(filter(is_group, node.walk()), None) if callee.spelling == "sync" else None
         if not self.lifting.expands:
             return callee.spelling == "__syncthreads" or bool(group and is_own_block(group))
-        return intrinsic(callee.spelling).is_barrier or bool(group and self.group_size(group))
+        is_barrier = intrinsic(callee.spelling).is_barrier or callee.spelling == "__threadfence_block"
+        return is_barrier or bool(group and self.group_size(group))
 
     def _written_arguments(self, node: Node) -> list[Node]:
         return [each for each in self.arguments(node) if each.end > 0]
@@ -139,13 +200,16 @@ class CollectiveLifter(GroupLifter):
     def _ladder(
         self,
         node: Node,
-        given: Node,
+        given: Node | Expression,
         width: Expression,
         functor: Node | str,
         valid: Expression | None = None,
     ) -> Expression:
         """Only the first `valid` threads count. The functor may be given as its operator."""
-        line, value = self.frame.line(node), self._own_part(node, given, functor)
+        line, value = (
+            self.frame.line(node),
+            self._own_part(node, given, functor) if isinstance(given, Node) else given,
+        )
         end = width if valid is None else valid
         if valid is not None and _operator_of(functor) == "+":  # then `valid` may depend on the arguments
             end = width

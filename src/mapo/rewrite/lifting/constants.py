@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 
-from clang.cindex import CursorKind
+from clang import cindex
+from clang.cindex import Cursor, CursorKind
 
-from mapo.rewrite.ir import Constant
+from mapo.rewrite.ir import Constant, Expression, Type, Unary
+from mapo.rewrite.ir.build import converted
 from mapo.rewrite.ir.types import FLOAT
 from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.effects import is_global, is_library, is_named_constant
@@ -14,7 +16,7 @@ from mapo.rewrite.lifting.frame import Frame
 from mapo.rewrite.lifting.libclang import constant_value, spelled_at
 from mapo.rewrite.lifting.tree import Node
 from mapo.rewrite.refusals import InexpressibleError
-from mapo.rewrite.symbolic.integers import is_whole
+from mapo.rewrite.symbolic.integers import is_whole, wrapped_to
 
 LITERALS = (
     CursorKind.INTEGER_LITERAL,
@@ -64,9 +66,40 @@ def constant_within_macro(frame: Frame, node: Node) -> Constant | None:
         if not frame.lifting.expands or not isinstance(value, int) or not is_whole(of) or value < 0:
             raise
         frame.lifting.freezes_constants = True
-        text = f"{value}{_SUFFIXES.get(of.canonical, '')}"
-        return Constant(str(bool(value)).lower() if of.kind == "bool" else text, of, value)
+        return _number(value, of)
     return _constant(node, name) if name else None
+
+
+def _number(value: float, of: Type) -> Constant:
+    digits = f"{value:.9g}" if of.canonical == "float" else repr(value)
+    if of.kind == "float" and digits.isdigit():
+        digits += ".0"
+    text = str(bool(value)).lower() if of.kind == "bool" else digits + _SUFFIXES.get(of.canonical, "")
+    return Constant(text, of, value)
+
+
+def settled_by_compiler(frame: Frame, node: Node) -> Expression | None:
+    """A default argument, a trait such as `is_same_v`, or the size of a variable."""
+    is_default = node.kind == CursorKind.UNEXPOSED_EXPR and not node.children
+    is_trait = (
+        node.kind == CursorKind.DECL_REF_EXPR and node.cursor.referenced.kind == CursorKind.UNEXPOSED_DECL
+    )
+    if is_default or is_trait or node.kind == CursorKind.CXX_UNARY_EXPR:
+        return frozen(frame, node.cursor, node.cursor.type)
+    return None
+
+
+def frozen(frame: Frame, expression: Cursor, to: cindex.Type) -> Expression:
+    """The value that it has in this build, which has no name in the kernel."""
+    value, of = constant_value(expression), types.ir_type(expression.type.get_canonical())
+    if value is None or math.isnan(value) or (of.canonical not in _SUFFIXES and of.kind != "bool"):
+        raise InexpressibleError("a default or a trait that is not a plain number")
+    frame.lifting.freezes_constants = True
+    frame.lifting.respelled += 1
+    value = wrapped_to(of, value) if isinstance(value, int) else value
+    size = Constant("INFINITY", FLOAT, math.inf) if math.isinf(value) else _number(abs(value), of)
+    signed = Unary("-", size, size.type) if math.copysign(1, value) < 0 else size
+    return converted(signed, types.ir_type(to.get_canonical()))
 
 
 def _constant(node: Node, name: str) -> Constant | None:
@@ -134,7 +167,4 @@ def literal(frame: Frame, node: Node) -> Constant:
         raise InexpressibleError("an unusual literal inside a macro")
     if node.macro and node.macro.hides_a_constant_at(spelled_at(node.cursor.extent.start)):
         raise InexpressibleError("a macro whose value lacks parentheses")
-    digits = f"{value:.9g}" if of.canonical == "float" else repr(value)
-    if of.kind == "float" and digits.isdigit():
-        digits += ".0"
-    return Constant(digits + _SUFFIXES[of.canonical], of, value)
+    return _number(value, of)

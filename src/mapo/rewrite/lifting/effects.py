@@ -14,6 +14,7 @@ from mapo.frontends.cuda.libraries import OWN_HEADERS
 from mapo.rewrite.ir import Type
 from mapo.rewrite.ir.intrinsics import intrinsic
 from mapo.rewrite.lifting import types
+from mapo.rewrite.lifting.assembly import only_computes
 from mapo.rewrite.lifting.macros import Macros
 from mapo.rewrite.lifting.tree import FunctionDefinition, Node
 from mapo.rewrite.refusals import InexpressibleError
@@ -30,7 +31,6 @@ _FILE_SCOPES = (
     CursorKind.CLASS_DECL,
 )
 _UNPREDICTABLE = (
-    CursorKind.ASM_STMT,
     CursorKind.CXX_NEW_EXPR,
     CursorKind.CXX_DELETE_EXPR,
     CursorKind.GOTO_STMT,
@@ -198,11 +198,13 @@ class UnitFunctions:
         elif kind not in _PASSES_ON_WRITES and node.operator not in ("*", "+", "-"):
             may_write = True
         for child in node.children:
-            self._visit(child, found, may_write=may_write, targets=targets)
+            is_copied = kind == CursorKind.LAMBDA_EXPR and child.kind == CursorKind.DECL_REF_EXPR
+            self._visit(child, found, may_write=may_write and not is_copied, targets=targets)
 
     def _note(self, node: Node, found: Effects, may_write: bool) -> None:
         cursor = node.cursor
         found.synchronizes |= node.kind in _UNPREDICTABLE
+        found.synchronizes |= node.kind == CursorKind.ASM_STMT and not only_computes(cursor)
         if node.kind == CursorKind.VAR_DECL:
             found.declares.add(cursor)
             is_lasting = cursor.storage_class == StorageClass.STATIC and not types.is_constant(cursor.type)

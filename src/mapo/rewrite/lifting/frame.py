@@ -59,6 +59,7 @@ class Pointer:
     """A pointer that is folded away: `target` is what `*pointer` means."""
 
     target: Expression
+    is_given: Expression | None = None  # where the code chose between it and null
 
 
 class Unknown(Enum):
@@ -93,6 +94,7 @@ class Lifting:
     holders: set[str] = field(
         default_factory=set
     )  # structs of pointers that the kernel takes and never changes
+    closures: dict[Cursor, Frame] = field(default_factory=dict)  # each lambda's class, and where it was made
     freezes_constants: bool = False  # one that has no name in the kernel was replaced by its value
     has_flat_launch: bool = False  # a thread's rank in the grid was taken to run along x alone
     visible: set[str] = field(default_factory=set)
@@ -130,8 +132,11 @@ class Frame:
     function: FunctionDefinition
     caller: Frame | None = None
     call_line: int = 0
+    this: Expression | None = None  # the object of a method
+    has_own_types: bool = False  # a helper has named some, which the kernel cannot see
     bindings: dict[Cursor, Binding] = field(default_factory=dict)
     groups: dict[Cursor, Expression] = field(default_factory=dict)  # of threads, with the size of each
+    tallies: dict[Node, Expression] = field(default_factory=dict)  # the result of each vote
     type_arguments: dict[str, str] = field(default_factory=dict)  # a helper's `T`, as the caller spells it
     changing: set[str] = field(default_factory=set)  # names in the IR whose values may change from here on
 
@@ -149,8 +154,10 @@ class Frame:
             return False
         scope = self.function.cursor.semantic_parent
         is_in_reach = scope.kind == cindex.CursorKind.TRANSLATION_UNIT
-        return self.function.is_template or not (
-            is_in_reach or scope == self.outermost.cursor.semantic_parent
+        return (
+            self.function.is_template
+            or self.has_own_types
+            or not (is_in_reach or scope == self.outermost.cursor.semantic_parent)
         )
 
     def line(self, node: Node) -> int:
@@ -219,12 +226,14 @@ class Frame:
         is_hidden = self.function.words(name.offset, name.offset + 1) != [declaration.cursor.spelling]
         return None if is_hidden else self.function.words(start or declaration.start, name.offset)
 
-    def pointer_to(self, variable: Cursor, target: Expression, line: int) -> Pointer:
+    def pointer_to(
+        self, variable: Cursor, target: Expression, line: int, is_given: Expression | None = None
+    ) -> Pointer:
         """What a pointer stands for from its declaration on."""
         target = self.held(target, variable.spelling, line)
         if variable not in self.lifting.walking:
-            return Pointer(target)
-        if not isinstance(target, Element) or not target.subscripts:
+            return Pointer(target, is_given and self.frozen(is_given, f"has_{variable.spelling}", line))
+        if not isinstance(target, Element) or not target.subscripts or is_given:
             raise PinnedVariableError(variable)
         offset = Name(self.lifting.new_name(f"{variable.spelling}_offset"), LONG)
         self.lifting.hoist(Declare(offset.name, LONG, target.subscripts[-1], line=line))

@@ -15,9 +15,9 @@ from mapo.rewrite.ir.statements import DIMENSIONS
 from mapo.rewrite.ir.traversal import names_in
 from mapo.rewrite.ir.types import UNSIGNED
 from mapo.rewrite.lifting import types
-from mapo.rewrite.lifting.calls import CallLifter
 from mapo.rewrite.lifting.effects import is_library
 from mapo.rewrite.lifting.frame import Frame
+from mapo.rewrite.lifting.objects import ObjectLifter
 from mapo.rewrite.lifting.tree import Node
 from mapo.rewrite.refusals import InexpressibleError
 
@@ -44,7 +44,7 @@ THREADS = _size("blockDim")
 _GRID = Name("the grid", UNSIGNED)
 
 
-class GroupLifter(CallLifter):
+class GroupLifter(ObjectLifter):
     def group_size(self, group: Node) -> Expression:
         """Of a block, or a tile of one."""
         size = self._size_of(group)

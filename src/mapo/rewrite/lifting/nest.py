@@ -233,8 +233,11 @@ def _stop(axis: Axis, guarded: Expression | None, geometry: LaunchGeometry) -> E
 
 def _launched(axis: Axis, geometry: LaunchGeometry) -> tuple[Dimension, int] | None:
     dimension = axis.digits[0][-1]
+    match [each.split(".") for each in axis.digits]:
+        case [["threadIdx", _], ["blockIdx", across]] if not axis.is_strided:  # crossed, in a transpose
+            return cast(Dimension, across), geometry.threads(axis.digits[:1])
     thread, block = f"threadIdx.{dimension}", f"blockIdx.{dimension}"
-    if axis.is_strided or axis.digits not in ((thread, block), (block, thread), (block,)):
+    if axis.is_strided or axis.digits not in ((block, thread), (block,)):
         return None
     if axis.digits == (block, thread) and geometry.threads([block]) > 1 and geometry.threads([thread]) > 1:
         return None

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
+from contextlib import suppress
 from dataclasses import replace
 
 from mapo.rewrite.cooperation.accumulators import NO_NAN
-from mapo.rewrite.cooperation.block_size import block_arguments
+from mapo.rewrite.cooperation.block_size import block_arguments, tile_arguments
 from mapo.rewrite.cooperation.recovering import Recovered, recovered_kernels
-from mapo.rewrite.ir import Binary, Cast, Constant, Expression, Name, Opaque, Program
+from mapo.rewrite.ir import Binary, Cast, Constant, Dimension, Expression, Name, Opaque, Program
 from mapo.rewrite.ir.build import binary, builtin, integer, substituted
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.printing import format_block
 from mapo.rewrite.ir.program import GRID_END
 from mapo.rewrite.ir.renaming import renamed
+from mapo.rewrite.ir.statements import DIMENSIONS
 from mapo.rewrite.ir.traversal import names_declared, names_used, operands, rewrite, rewrite_block, statements
 from mapo.rewrite.ir.types import INT
 from mapo.rewrite.lifting.geometry import DIGITS, LaunchGeometry
@@ -49,8 +51,6 @@ def recovered_nest(
     program: Program, geometry: LaunchGeometry, taken: Set[str], *, is_finite: bool
 ) -> Program:
     """Of expanded code. Raises LiftError."""
-    block, failures = geometry.block, list[LiftError]()
-    arguments = _sizes_of_block(program, geometry)
     for statement in statements(program.body):
         if isinstance(statement, Opaque) and (statement.synchronizes or statement.jumps or statement.writes):
             raise LiftError(
@@ -60,8 +60,27 @@ def recovered_nest(
         program = replace(program, body=without_returns(program.body))
     except InexpressibleError as reason:
         raise LiftError(f"of {reason}") from None
-    program, unfollowed = _for_given_block(program, geometry, arguments), []
-    for found in recovered_kernels(program, block, arguments, taken, is_finite=is_finite):
+    arguments = _sizes_of_block(program, geometry)
+    try:
+        return _for_arguments(program, geometry, arguments, taken, is_finite)
+    except LiftError:
+        if not (radii := tile_arguments(program, geometry.values)):
+            raise
+        with suppress(LiftError):
+            return _for_arguments(program, geometry, arguments | radii, taken, is_finite)
+        raise
+
+
+def _for_arguments(
+    program: Program,
+    geometry: LaunchGeometry,
+    arguments: Mapping[Name, int],
+    taken: Set[str],
+    is_finite: bool,
+) -> Program:
+    program, failures, unfollowed = _for_given_block(program, geometry, arguments), [], []
+    grid = dict(_spelled_grid(geometry))
+    for found in recovered_kernels(program, geometry.block, grid, arguments, taken, is_finite=is_finite):
         if isinstance(found, NotFollowedError):
             unfollowed.append(LiftError(f"threads work together, and {found}"))
             continue
@@ -71,6 +90,13 @@ def recovered_nest(
             failures.append(failure)
     unfollowed.sort(key=lambda each: NO_NAN not in each.message)  # that one got furthest
     raise [*failures, *unfollowed, LiftError("threads work together through shared memory or barriers")][0]
+
+
+def _spelled_grid(geometry: LaunchGeometry) -> Iterator[tuple[Dimension, Expression]]:
+    for dimension in DIMENSIONS:
+        if geometry.can_spell(digits := [f"blockIdx.{dimension}"]):
+            with suppress(LiftError):
+                yield dimension, geometry.extent(digits)
 
 
 def _sizes_of_block(program: Program, geometry: LaunchGeometry) -> dict[Name, int]:

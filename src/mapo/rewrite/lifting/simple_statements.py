@@ -34,6 +34,7 @@ from mapo.rewrite.ir.types import INT, VOID
 from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.collectives import CollectiveLifter, is_group_declaration
 from mapo.rewrite.lifting.effects import is_arithmetic, is_library, is_shared, is_trivial
+from mapo.rewrite.lifting.expressions import CASTS
 from mapo.rewrite.lifting.frame import Pointer, Unknown, unwrapped
 from mapo.rewrite.lifting.groups import is_own_block
 from mapo.rewrite.lifting.libclang import has_initializer
@@ -43,6 +44,7 @@ from mapo.rewrite.refusals import InexpressibleError, PinnedVariableError
 
 _FIXED_TYPE = re.compile(r"(std::)?(size|ptrdiff|u?int\d+)_t|((unsigned|signed|long|short|int) ?)+")
 _HARMLESS_ATTRIBUTES = (CursorKind.CUDASHARED_ATTR, CursorKind.CUDACONSTANT_ATTR, CursorKind.CUDADEVICE_ATTR)
+_TYPE_NAMES = (CursorKind.TYPE_ALIAS_DECL, CursorKind.TYPEDEF_DECL)
 _ASSIGNING_OPERATORS = {f"operator{symbol}=": symbol for symbol in ("", "+", "-", "*", "/")}
 
 
@@ -56,8 +58,17 @@ class SimpleStatementLifter(CollectiveLifter):
                 if variable.operands:
                     self.bind_group(self.frame, variable, variable.operands[-1])
                 continue
+            if self.lifting.expands and types.is_closure(variable.cursor.type):
+                self.lifting.dropped.add(variable.cursor.spelling)
+                self.note_lambda(variable)
+                continue
             if is_own_block(variable) and variable.cursor not in self.lifting.pinned:
                 self.frame.bindings[variable.cursor] = Unknown.LOST  # any use but a barrier brings it back
+                continue
+            if variable.kind == CursorKind.STATIC_ASSERT and self.lifting.expands and self.frame.caller:
+                continue  # the helper stays, and has passed it
+            if variable.kind in _TYPE_NAMES and self.lifting.expands and self.frame.caller:
+                self.frame.has_own_types = True
                 continue
             if variable.kind != CursorKind.VAR_DECL:
                 raise InexpressibleError("a declaration that is not of a variable")
@@ -113,7 +124,7 @@ class SimpleStatementLifter(CollectiveLifter):
         of = self.frame.written_type(types.innermost(variable.type), words)
         given = _listed(initializer)
         is_plain = _rank(variable.type) == len(node.operands) - 1 and of.kind != "other"
-        if not self.lifting.expands or not is_plain or given is None or types.is_constant(variable.type):
+        if not is_plain or given is None or types.is_constant(variable.type):
             raise InexpressibleError(f"the declaration of `{variable.spelling}`")
         with self.lifting.hoisting(None):
             shape = tuple(self.value(extent) for extent in reversed(node.operands[:-1]))
@@ -121,7 +132,7 @@ class SimpleStatementLifter(CollectiveLifter):
         values = (
             [] if all(is_identity("+", each) and isinstance(each, Constant) for each in values) else values
         )
-        if values and len(shape) > 1:
+        if values and (len(shape) > 1 or not self.lifting.expands):
             raise InexpressibleError(f"the declaration of `{variable.spelling}`")
         name = self.frame.name_for(variable)
         self.frame.bindings[variable] = Element(name, (), of)
@@ -167,7 +178,8 @@ class SimpleStatementLifter(CollectiveLifter):
         if initializer is None:
             frame.bindings[variable] = Unknown.LOST
         elif types.is_pointer(variable.type):
-            frame.bindings[variable] = pointer = frame.pointer_to(variable, self.pointee(initializer), line)
+            target, is_given = self.pointee(initializer), self.test_of(initializer)
+            frame.bindings[variable] = pointer = frame.pointer_to(variable, target, line, is_given)
             if isinstance(pointer.target, Element) and not frame.caller:
                 self.lifting.pointers.setdefault(variable.spelling, pointer.target)
         else:
@@ -188,6 +200,8 @@ class SimpleStatementLifter(CollectiveLifter):
                 self._assign(node, node.children[0], node.operator[0], None)
             elif node.operator == "=" or node.kind == CursorKind.COMPOUND_ASSIGNMENT_OPERATOR:
                 self._assign(node, node.children[0], node.operator[:-1], node.children[1])
+            elif self.lifting.expands and _does_nothing(node):
+                pass
             elif node.kind == CursorKind.CALL_EXPR and node.cursor.referenced:
                 self._call_statement(node, node.cursor.referenced)
             else:
@@ -220,12 +234,13 @@ class SimpleStatementLifter(CollectiveLifter):
         else:
             target = self.moved(self.pointee(left), operator, self.value(right) if right else integer(1))
         line = self.frame.line(node)
+        is_given = self.test_of(right if right and not operator else left)
         if variable not in self.lifting.walking:
-            self.frame.bindings[variable] = self.frame.pointer_to(variable, target, line)
+            self.frame.bindings[variable] = self.frame.pointer_to(variable, target, line, is_given)
             return
         match self.frame.bindings[variable], target:
             case Pointer(Element(array, (*rows, offset))), Element(other, (*same_rows, moved)):
-                if (array, rows) == (other, same_rows):
+                if (array, rows) == (other, same_rows) and not is_given:
                     self.lifting.hoist(Assign(offset, moved, line=line))
                     return
         raise PinnedVariableError(variable)
@@ -264,6 +279,17 @@ def _asserted(node: Node) -> Node | None:
     return test.bare.children[0] if has_message else test
 
 
+def _does_nothing(node: Node) -> bool:
+    """`(void)x`, or a hint to the compiler."""
+    if node.kind == CursorKind.CALL_EXPR:
+        return node.cursor.spelling in ("__builtin_assume", "__assume")
+    is_dropped = node.kind in CASTS and node.cursor.type.spelling == "void"
+    return is_dropped and node.operands[-1].bare.kind in (
+        CursorKind.DECL_REF_EXPR,
+        CursorKind.INTEGER_LITERAL,
+    )
+
+
 def _operand_types(value: Expression) -> list[Type]:
     """Those from which the usual arithmetic conversions give the value's."""
     match unwrapped(value):
@@ -300,8 +326,14 @@ def _initializer(variable: Node) -> Node | None:
     if (
         constructor
         and (is_trivial(constructor) or types.is_pair(value.cursor.type))
+        and not (_sets_fields(value.cursor.type) and types.ir_type(value.cursor.type).fields)
         and not value.children
         and value.start == variable.cursor.location.offset
     ):
         return None  # `float4 v;`
     return value
+
+
+def _sets_fields(of: cindex.Type) -> bool:
+    fields = of.get_canonical().get_fields()
+    return any(part.kind.is_expression() for each in fields for part in each.get_children())

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial, reduce
 from itertools import pairwise
 
-from clang.cindex import CursorKind
+from clang.cindex import Cursor, CursorKind
 
+from mapo.gpus import WARP_SIZE
 from mapo.rewrite.ir import (
     Assign,
     Block,
@@ -26,17 +28,39 @@ from mapo.rewrite.ir import (
     Statement,
     While,
 )
-from mapo.rewrite.ir.build import TRUE, add, all_of, integer, is_builtin, literal_value, negation, subtract
+from mapo.rewrite.ir.build import (
+    TRUE,
+    add,
+    all_of,
+    binary,
+    integer,
+    is_builtin,
+    literal_value,
+    negation,
+    subtract,
+)
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.statements import BLANK_LINE
-from mapo.rewrite.ir.traversal import copied, has_atomic, names_in, names_used, names_written, subexpressions
+from mapo.rewrite.ir.traversal import (
+    copied,
+    has_atomic,
+    names_in,
+    names_used,
+    names_written,
+    subexpressions,
+    visible_after,
+)
 from mapo.rewrite.lifting import types
-from mapo.rewrite.lifting.frame import Frame, Unknown
+from mapo.rewrite.lifting.assembly import reads_lane
+from mapo.rewrite.lifting.frame import Binding, Frame, Unknown
+from mapo.rewrite.lifting.groups import RANK
 from mapo.rewrite.lifting.loop_headers import LoopHeader, loop_header, loop_parts
 from mapo.rewrite.lifting.opaque import INDIRECT, opaque
 from mapo.rewrite.lifting.simple_statements import SimpleStatementLifter
+from mapo.rewrite.lifting.switches import switch_cases
 from mapo.rewrite.lifting.tree import Node
 from mapo.rewrite.refusals import InexpressibleError
+from mapo.rewrite.symbolic.integers import known_value
 
 # A step that `locals.py` turns round, once it knows that the index is the loop's own.
 DESCENDING = integer(-1)
@@ -155,6 +179,12 @@ class StatementLifter(SimpleStatementLifter):
                 self._return(node)
             elif kind == CursorKind.IF_STMT:
                 self.lifting.hoist(self._branch(node))
+            elif kind == CursorKind.SWITCH_STMT and self.lifting.expands:
+                self.lifting.hoist(*self._switch(node))
+            elif kind == CursorKind.ASM_STMT and self.lifting.expands and reads_lane(node.cursor):
+                self.lifting.hoist(
+                    Assign(self.value(node.children[0]), binary("%", RANK, WARP_SIZE), line=line)
+                )
             elif kind in _LOOPS:
                 return self._any_loop(node, None)
             elif kind == CursorKind.DO_STMT and self.lifting.expands:
@@ -200,20 +230,48 @@ class StatementLifter(SimpleStatementLifter):
             frame.bindings, self.lifting.visible, frame.changing = {**bindings, **lost}, visible, changing
 
     def _branch(self, node: Node) -> If:
-        test, *sides = node.children
-        words = self.function.words(node.start, sides[0].start)
+        setup = (
+            node.children[:1]
+            if self.lifting.expands and node.children[0].kind == CursorKind.DECL_STMT
+            else []
+        )
+        test, *sides = node.children[len(setup) :]
+        self.lifting.hoist(*(each for one in setup for each in self.declarations(one)))
+        words = self.function.words(test.start if setup else node.start, sides[0].start)
         is_chosen = "constexpr" in words and not self.lifting.expands  # a nest holds for one instance
         if not test.kind.is_expression() or len(sides) > 2 or is_chosen or ";" in words:
             raise InexpressibleError("an `if` that is constexpr or declares a variable")
         condition, blocks, after = self.value(test), [], node.start
         before = self.frame.bindings
         for side in sides:
-            self.frame.bindings, lost = dict(before), self.frame.bindings
-            with self._scope(side):
+            with self._one_path(before, side):
                 blocks.append(self._block(side, after))
-            self.frame.bindings.update({key: how for key, how in lost.items() if how is Unknown.LOST})
             after = self._end_of_line(self._with_semicolon(side.end, node.end), node.end)
         return If(condition, *blocks, line=self.frame.line(node))
+
+    @contextmanager
+    def _one_path(self, before: dict[Cursor, Binding], *nodes: Node) -> Iterator[None]:
+        """It starts from what was known before the branch. What any path loses stays lost."""
+        self.frame.bindings, lost = dict(before), self.frame.bindings
+        with self._scope(*nodes):
+            yield
+        self.frame.bindings.update({key: how for key, how in lost.items() if how is Unknown.LOST})
+
+    def _switch(self, node: Node) -> Block:
+        line, self._has_own_text = self.frame.line(node), False
+        selector, cases = switch_cases(node)
+        value = self.frame.frozen(self.value(selector), "choice", line)
+        before, chain = self.frame.bindings, tuple[Statement, ...]()
+        for labels, nodes in reversed(cases):
+            with self._one_path(before, *nodes):
+                body = tuple(each for one in nodes for each in self._block(one, one.start))
+            tests = (binary("==", value, self.conditional_value(each)) for each in labels)
+            chain = (
+                If(reduce(partial(binary, "||"), tests), body, chain, line=line)
+                if labels
+                else If(TRUE, body),
+            )
+        return chain
 
     def _unrolling(self, node: Node) -> int | None:
         words = self.function.words(node.start, node.children[-1].start)
@@ -245,7 +303,10 @@ class StatementLifter(SimpleStatementLifter):
             inside = self._block(body, body.start) + (self.expression_statement(update) if update else ())
         loop = While(condition, inside, line=self.frame.line(node))
         if node.kind == CursorKind.DO_STMT:
-            return (If(TRUE, copied(inside), line=loop.line), loop)
+            once = If(TRUE, copied(inside), line=loop.line)
+            if known_value(condition) == 0:  # as around a macro's statements
+                return (once,) if visible_after(inside) else inside
+            return (once, loop)
         return (*before, loop)
 
     def _loop(self, node: Node, unroll: int | None) -> Block:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 
 from clang import cindex
-from clang.cindex import CursorKind, TypeKind
+from clang.cindex import AccessSpecifier, Cursor, CursorKind, TypeKind
 
 from mapo.rewrite.ir import Type
 from mapo.rewrite.ir.types import Kind
@@ -19,6 +20,7 @@ _KINDS: dict[Kind, tuple[str, ...]] = {
 _KIND_OF = {getattr(TypeKind, name): kind for kind, names in _KINDS.items() for name in names}
 _ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY, TypeKind.VARIABLEARRAY)
 _REFERENCES = (TypeKind.LVALUEREFERENCE, TypeKind.RVALUEREFERENCE)
+_WRAPPERS = (CursorKind.UNEXPOSED_EXPR, CursorKind.INIT_LIST_EXPR, CursorKind.PAREN_EXPR)
 _MOST_FIELDS = 8
 _QUALIFIER = re.compile(r"^(?:(?:const|volatile) )+")
 
@@ -40,14 +42,56 @@ def _fields(of: cindex.Type) -> tuple[tuple[str, Type], ...]:
     is_simple = len(fields) <= _MOST_FIELDS and all(
         each.type.get_canonical().kind in _KIND_OF
         and not each.is_bitfield()
-        and not any(child.kind.is_expression() for child in each.get_children())
+        and each.access_specifier == AccessSpecifier.PUBLIC
         for each in fields
     )
-    members = of.get_declaration().get_children() if is_simple else ()
-    has_constructor = any(each.kind == CursorKind.CONSTRUCTOR for each in members)
-    if not is_simple or (has_constructor and not is_pair(of)):
+    members = of.get_declaration().get_children() if is_simple and not is_pair(of) else ()
+    constructors = [each for each in members if each.kind == CursorKind.CONSTRUCTOR]
+    is_copied_plainly = all(
+        each.is_default_method()
+        for each in constructors
+        if each.is_copy_constructor() or each.is_move_constructor()
+    )
+    is_listed = not constructors or any(_takes_fields(each, fields) for each in constructors)
+    if not (is_simple and is_listed and is_copied_plainly):
         return ()
     return tuple((each.spelling, ir_type(each.type.get_canonical())) for each in fields)
+
+
+def _takes_fields(constructor: Cursor, fields: list[Cursor]) -> bool:
+    """Whether all it does is to set each to the argument in its place."""
+    definition = constructor.get_definition()
+    given = initializers(definition) if definition else None
+    parameters = list(definition.get_arguments()) if given else []
+    return len(parameters) == len(fields) == len(given or ()) and all(
+        given is not None
+        and ir_type(innermost(parameter.type)) == ir_type(field.type)
+        and [each.referenced for each in given[field.spelling].walk_preorder() if each.kind not in _WRAPPERS]
+        == [parameter]
+        for field, parameter in zip(fields, parameters, strict=True)
+    )
+
+
+def initializers(constructor: Cursor) -> dict[str, Cursor] | None:
+    """What each field is set to, before the body or in it. None if the constructor does anything else."""
+    *head, body = constructor.get_children()
+    found = {one.spelling: value for one, value in pairwise(head) if one.kind == CursorKind.MEMBER_REF}
+    if body.kind != CursorKind.COMPOUND_STMT or len(found) != sum(each.kind.is_expression() for each in head):
+        return None
+    for statement in body.get_children():
+        if (statement.kind, statement.spelling) != (CursorKind.BINARY_OPERATOR, "="):
+            return None
+        target, value = statement.get_children()
+        is_own = all(each.kind == CursorKind.CXX_THIS_EXPR for each in target.get_children())
+        if target.kind != CursorKind.MEMBER_REF_EXPR or not is_own:
+            return None
+        found[target.spelling] = value
+    return found
+
+
+def is_closure(of: cindex.Type) -> bool:
+    of = innermost(of.get_canonical())
+    return is_record(of) and of.get_declaration().spelling.startswith("(lambda at ")
 
 
 def is_pair(of: cindex.Type) -> bool:

@@ -6,13 +6,14 @@ float v = 0;   if (i < n) v = x[i];              ->    float v = i < n ? x[i] : 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from mapo.rewrite.ir import (
     Assign,
     Atomic,
     Block,
+    Call,
     Cast,
     Comment,
     Declare,
@@ -24,7 +25,7 @@ from mapo.rewrite.ir import (
     Shuffle,
     Statement,
 )
-from mapo.rewrite.ir.build import constant_value, converted, substituted
+from mapo.rewrite.ir.build import constant_value, converted, negation, substituted
 from mapo.rewrite.ir.ranges import least_of
 from mapo.rewrite.ir.traversal import (
     has_atomic,
@@ -35,19 +36,33 @@ from mapo.rewrite.ir.traversal import (
     root,
     subexpressions,
     substituting,
+    visible_after,
     with_blocks,
 )
+from mapo.rewrite.ir.types import BOOL
 from mapo.rewrite.reductions.updates import update_of
+
+_LONGEST_TEST = 200  # nodes
 
 
 def without_temporaries(block: Block) -> Block:
     """Only those that carry a variable back into itself: the author's other names are worth keeping."""
-    result = [with_blocks(each, without_temporaries) for each in block]
+    result = [_as_branch(with_blocks(each, without_temporaries)) for each in block]
     for position in reversed(range(len(result))):
         declared, rest = result[position], tuple(result[position + 1 :])
         if isinstance(declared, Declare) and declared.value and not declared.shape:
             result[position:] = _forwarded(declared, declared.value, rest) or (declared, *rest)
     return tuple(result)
+
+
+def _as_branch(statement: Statement) -> Statement:
+    """`sum = keep ? sum + x : sum;` as `if (keep) sum = sum + x;`"""
+    match statement:
+        case Assign(Name() as target, Select(test, then, otherwise, of), "") if of == target.type:
+            for condition, value, other in ((test, then, otherwise), (negation(test), otherwise, then)):
+                if other == target and update_of(update := replace(statement, value=value)):
+                    return If(condition, (update,), line=statement.line)
+    return statement
 
 
 def _forwarded(declared: Declare, value: Expression, rest: Block) -> Block | None:
@@ -87,7 +102,9 @@ def with_choices_as_values(block: Block, is_wanted: Callable[[Expression], bool]
             sides = (converted(each, target.type) for each in (then.value, otherwise))  # noqa: B023
             return Select(statement.condition, next(sides), next(sides), target.type)  # noqa: B023
 
-        last = next((at for at in reversed(range(len(result))) if not isinstance(result[at], Comment)), None)
+        last = next(
+            (at for at in reversed(range(len(result))) if not _is_unrelated(result[at], target)), None
+        )
         earlier = _constant_given(result[last], target) if last is not None else None
         is_fresh = not _own_name(target) & (names_in(statement.condition) | names_in(then.value))
         if other and other.target == target:
@@ -99,6 +116,31 @@ def with_choices_as_values(block: Block, is_wanted: Callable[[Expression], bool]
         else:
             result.append(statement)
     return tuple(result)
+
+
+def with_tests_in_place(block: Block) -> Block:
+    """`bool inside = i < n; if (inside) ...` as `if (i < n) ...`, where that is a test of indices."""
+    changing = names_written(block)
+
+    def visit(inner: Block, outer: Mapping[str, Expression]) -> Block:
+        tests, result = dict(outer), list[Statement]()
+        for statement in inner:
+            own = rewrite_operands(statement, substituting(tests))
+            result.append(with_blocks(own, lambda each: visit(each, tests)))
+            if isinstance(own, Declare) and own.value and own.type == own.value.type == BOOL:
+                parts = list(subexpressions(own.value))
+                is_of_indices = all(each.type.is_integer or each.type == BOOL for each in parts) and not any(
+                    isinstance(each, Element | Atomic | Shuffle | Call) for each in parts
+                )
+                if (
+                    is_of_indices
+                    and len(parts) < _LONGEST_TEST
+                    and not {own.name, *names_in(own.value)} & changing
+                ):
+                    tests[own.name] = own.value
+        return tuple(result)
+
+    return visit(block, {})
 
 
 def with_clamps_as_values(block: Block) -> Block:
@@ -116,6 +158,14 @@ def with_clamps_as_values(block: Block) -> Block:
                     continue
         result.append(with_blocks(statement, with_clamps_as_values))
     return tuple(result)
+
+
+def _is_unrelated(statement: Statement, target: Expression) -> bool:
+    own = (statement,)
+    is_apart = not (
+        _own_name(target) & names_used(own) or names_in(target) & {*names_written(own), *visible_after(own)}
+    )
+    return isinstance(statement, Comment | Assign | Declare) and is_apart
 
 
 def _own_name(target: Expression) -> set[str]:

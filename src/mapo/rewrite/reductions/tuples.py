@@ -114,12 +114,12 @@ class _Iteration:
             for at in (
                 each for each in others if each.type.is_integer and each.type.size >= self._index.type.size
             ):
-                expected = {
-                    best: np.where(is_better, values, old),
-                    at: np.where(is_better, self._inputs[place], self._old(at)),
-                }
-                if self._fits(expected, {data: values}, is_run):
-                    return Reduction(name, (best, at))
+                places, before = self._inputs[place], self._old(at) - 10 * (at.type.kind == "signed")
+                # A tie may also go to the lower position outright, as it does when parts are merged.
+                for wins in (is_better, is_better | ((values == old) & (places < before))):
+                    expected = {best: np.where(wins, values, old), at: np.where(wins, places, before)}
+                    if self._fits(expected, {data: values, self._before[at]: before}, is_run):
+                        return Reduction(name, (best, at))
         return None
 
     def _softmax(self, top: Name, data: Term, others: Sequence[Name]) -> Reduction | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import reduce
 from typing import Annotated
@@ -11,6 +11,8 @@ from mapo.rewrite.ir import (
     Assign,
     Barrier,
     Block,
+    Call,
+    Cast,
     Constant,
     Declare,
     Element,
@@ -25,10 +27,11 @@ from mapo.rewrite.ir import (
 )
 from mapo.rewrite.ir.accesses import ArrayAccess, Scope, inner_subscripts
 from mapo.rewrite.ir.build import TRUE, add, all_of, binary, conjuncts, integer, multiply, zero
+from mapo.rewrite.ir.intrinsics import WIDENINGS
 from mapo.rewrite.ir.margins import ONE, throughout
 from mapo.rewrite.ir.polynomial import Polynomial
-from mapo.rewrite.ir.traversal import rewrite_statements
-from mapo.rewrite.ir.types import INT
+from mapo.rewrite.ir.traversal import expressions, operands, rewrite_block, rewrite_statements, with_operands
+from mapo.rewrite.ir.types import FLOAT, INT
 from mapo.rewrite.steps.footprint import Footprint, footprints
 from mapo.rewrite.steps.legality import refusal
 from mapo.rewrite.steps.naming import (
@@ -70,7 +73,7 @@ class CopyToShared(Step):
                                                 __syncthreads();
 
     `along` is the loop that runs along a row of the tile, `pad` the gap after a row, and `width` how many
-    elements a thread loads at once.
+    elements a thread loads at once. With `element=float`, 16-bit floats are widened once, as they are copied.
     """
 
     command = "copy_to_shared"
@@ -79,11 +82,14 @@ class CopyToShared(Step):
     along: Annotated[str, _axes_or_none] = ""
     pad: Annotated[int, usual(0, 1, 4)] = 0
     width: Annotated[int, usual(1, 4)] = 1
+    element: Annotated[str, usual("", "float")] = ""
 
     def apply(self, program: Program) -> Program:
         bound_axes(program)
         if self.pad < 0 or self.width < 1:
             raise refusal(program, "pad cannot be negative, and width is at least 1")
+        if self.element not in ("", "float"):
+            raise refusal(program, "the only element that can be asked for is float")
         count = len(footprints(program, staged_reads(program, self.array)))
         if count > _MOST_TILES:
             raise refusal(program, f"{self.array} would need more than {_MOST_TILES} tiles")
@@ -91,7 +97,8 @@ class CopyToShared(Step):
         for number in range(count):
             found = footprints(program, staged_reads(program, self.array))
             program, extents = _named_extents(program, found[0])
-            program = _Staging(found[0], extents, wanted, self.pad, self.width).apply(
+            widening = _widening(program, found[0].reads) if self.element else None
+            program = _Staging(found[0], extents, wanted, self.pad, self.width, widening).apply(
                 program, number if count > 1 else None
             )
         return check_shared_size(program).with_distinct_buffers()
@@ -119,6 +126,22 @@ def staged_reads(program: Program, array: str) -> list[ArrayAccess]:
     return reads
 
 
+def _widening(program: Program, reads: Sequence[ArrayAccess]) -> Expression:
+    """The author's conversion to float, which every read must go through."""
+    for read in reads:
+        users = [each for each in expressions((read.statement,)) if read.place in operands(each)]
+        is_direct = read.place in operands(read.statement)
+        if is_direct or read.place.type.size != 2 or not all(map(_is_widening, users)):
+            raise refusal(program, f"{read.array} is not only read as a float", read.statement)
+    return users[0]
+
+
+def _is_widening(part: Expression) -> bool:
+    return part.type == FLOAT and (
+        isinstance(part, Cast) or (isinstance(part, Call) and part.function in WIDENINGS)
+    )
+
+
 def _named_extents(program: Program, footprint: Footprint) -> tuple[Program, list[Expression]]:
     extents: list[Expression] = []
     for number, side in enumerate(footprint.sides):
@@ -136,6 +159,10 @@ class _Staging:
     along: list[str]
     pad: int
     width: int
+    widening: Expression | None
+
+    def stored(self, source: Expression) -> Expression:
+        return with_operands(self.widening, lambda _: source) if self.widening else source
 
     @property
     def order(self) -> list[int]:
@@ -152,7 +179,7 @@ class _Staging:
         marks = read.fields or (() if number is None else sides)
         program, name = fresh(program, "_".join([base_name(read.array), *marks, "tile"]))
         *rows, columns = (self.extents[side] for side in self.order)
-        of = read.place.type
+        of = self.stored(read.place).type
         shape = (*rows, add(columns, self.pad if rows else 0))
         alignment = VECTOR_BYTES if of.size in (2, 4, 8) else 0
         declared = Declare(name, of, shape=shape, qualifier="__shared__", alignment=alignment)
@@ -163,10 +190,15 @@ class _Staging:
         program, copy = self.copy(program, element)
         places = {each: element(footprint.coordinates(n)) for n, each in enumerate(footprint.reads)}
 
+        def already_wide(part: Expression) -> Expression | None:
+            inner = next(operands(part)) if self.widening and _is_widening(part) else None
+            return inner if isinstance(inner, Element) and inner.array == name else None
+
         def rule(statement: Statement) -> Block | None:
             if statement is not footprint.holder or not isinstance(statement, Loop):
                 return None
-            body = _after_copy(replacing_places(statement.body, places), declared, copy)
+            body = rewrite_block(replacing_places(statement.body, places), already_wide)
+            body = _after_copy(body, declared, copy)
             if not statement.is_parallel and body[-1] != PerThread((Barrier(),)):
                 body += (PerThread((Barrier(),)),)
             return (replace(statement, body=body),)
@@ -182,7 +214,7 @@ class _Staging:
             replace(helper_variable(program, f"tile_{side.name}"), type=side.place_type)
             for side in footprint.sides
         )
-        guard, source = footprint.guard(program, at), footprint.source(at)
+        guard, source = footprint.guard(program, at), self.stored(footprint.source(at))
         value = source if guard == TRUE else Select(guard, source, zero(source.type), source.type)
         program, careful = self.by_all_threads(program, at, 1, (Assign(element(at), value),))
         if self.width == 1:
@@ -206,7 +238,7 @@ class _Staging:
             return None
         lanes = lane_loop(program, self.width, ())
         moved = (*at[:-1], add(at[-1], lanes.index))
-        lanes = replace(lanes, body=(Assign(element(moved), self.footprint.source(moved)),))
+        lanes = replace(lanes, body=(Assign(element(moved), self.stored(self.footprint.source(moved))),))
         return widen(program, lanes, Scope(), {**stepping_by(program, self.width), at[-1]: integer(0)})
 
     def by_all_threads(

@@ -19,6 +19,7 @@ from mapo.rewrite.ir import (
     Unary,
 )
 from mapo.rewrite.ir.build import add
+from mapo.rewrite.ir.intrinsics import WIDENINGS
 from mapo.rewrite.ir.traversal import expressions, loops, names_used, operands
 from mapo.rewrite.ir.types import BOOL
 from mapo.rewrite.reductions.updates import update_of
@@ -76,6 +77,8 @@ def _is_zero(program: Program, part: Expression, known: set[Expression]) -> bool
     rest = [operand for operand in operands(part) if not _is_zero(program, operand, known)]
     match part:
         case Macro() | Cast() | Unary(operator="-") | Binary(operator="+" | "-"):
+            return not rest
+        case Call() if part.function in WIDENINGS:
             return not rest
         case Binary(operator="*"):
             return len(rest) < 2 and all(

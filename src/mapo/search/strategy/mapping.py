@@ -59,7 +59,11 @@ def _overlapping_plans(patterns: Patterns) -> Iterator[Plan]:
         RESTRICT,
     ]
     width = vector_width(patterns.streams, x)
-    if patterns.loops:
+    if len(axes) == 1:  # a longer run would scatter the stores of a warp
+        block = cudaize(patterns, axes, fitted(patterns, axes, 256, 256))
+        yield [block, *coarsen(patterns, x, width), Vectorize(patterns.label(x), width), *ending]
+        yield [block, *coarsen(patterns, x, 4), *ending]
+    elif patterns.loops:
         # A window that loops slide over stays in registers only if the compiler may use 128 of them.
         small = cudaize(patterns, axes, fitted(patterns, axes, 32, 64))
         yield [small, *coarsen(patterns, outer, 16, 16), *ending, maybe(LaunchBounds(8))]

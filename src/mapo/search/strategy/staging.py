@@ -78,6 +78,15 @@ def transposing(patterns: Patterns) -> Idea | None:
         ]
         for rows, across, down in ((8, 1, 4), (4, 1, 8), (8, 2, 8), (16, 2, 4))
     ]
+    size = max(stream.size for stream, _ in crossed)
+    width = VECTOR_BYTES // size if size in (1, 2) else 1
+    # Narrow elements that move one at a time cost more instructions than memory takes to deliver them.
+    for lanes, across in ((64 // width, width), (128 // width, width // 2)) if width > 1 else ():
+        wide = [either(replace(each, pad=4 // size, width=across), each) for each in copies]
+        shape = [cudaize(patterns, axes, (lanes, 256 // lanes)), *coarsen(patterns, x, across, across)]
+        plans[-4:-4] = [
+            [*shape, *coarsen(patterns, y, 64 * lanes // 256), *wide, Vectorize(patterns.label(x), across)]
+        ]
     return Idea(6, plans, ("uncoalesced", "bank-conflict"))
 
 
@@ -133,7 +142,8 @@ def _patch_plans(patterns: Patterns, loop: Loop, staged: list[Stream], sharing: 
             along = "+".join(axis.index.name for axis in (x, y) if any(stream.stride(axis) for stream in own))
             is_turned = along and any(stream.stride(loop) in (1, -1) for stream in own)
             copy = CopyToShared(array, along=along, pad=width) if is_turned else CopyToShared(array)
-            plan.append(either(replace(copy, width=width), copy))
+            wide = [replace(copy, width=width, element="float")] * (own[0].size == 2)
+            plan.append(either(*wide, replace(copy, width=width), copy))
         if across >= width > 1:
             plan.append(maybe(Vectorize(patterns.label(x), width)))
         if threads_x * threads_y * across * down >= 128 * 128:

@@ -206,7 +206,7 @@ __global__ void opaque_parts(const int* keys, int* bins, float* out, int n) {
         int key = keys[i];
         float* mine = out + 2 * i;
         while (key > 7) key /= 2;
-        switch (key) { case 0: mine[0] = 1; break; default: mine[1] = 2; }
+        switch (key) { case 0: mine[0] = 1; default: mine[1] = 2; }
         atomicAdd(bins + key, 1);
     }
 }

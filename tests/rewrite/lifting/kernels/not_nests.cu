@@ -4,7 +4,7 @@
 #define NEXT n + 1
 
 __device__ float across_warp(float x) { return x + __shfl_xor_sync(0xffffffff, x, 1); }
-__device__ int lane() { int id; asm("mov.u32 %0, %%laneid;" : "=r"(id)); return id; }
+__device__ int warp() { int id; asm("mov.u32 %0, %%warpid;" : "=r"(id)); return id; }
 
 // why: threadIdx.y is ignored, so 2 threads do each piece of work
 // mapo: --grid ceil(n/32) --block 32,2 --arg n=40
@@ -68,9 +68,9 @@ __global__ void helper_shuffles(float* a, int n) {
 
 // why: may involve other threads
 // mapo: --grid n/32 --block 32 --arg n=64
-__global__ void helper_reads_lane(float* a, int n) {
+__global__ void helper_reads_warp(float* a, int n) {
     int i = ID;
-    if (i < n) a[i] = lane();
+    if (i < n) a[i] = warp();
 }
 
 // why: in a way that is no reduction
