@@ -27,6 +27,7 @@ _TWOS = tuple(SizeGoal(target, 4, 2) for target in (42, 70, 38, 58))
 _SEVERAL_TILES = tuple(map(odd, (531, 301, 279, 205)))
 USUAL_WIDTHS = (8, 16)
 _TILE = 128
+_WIDEST_TILE, _MOST_UNTILED = 128, 2
 _ROUND = (SizeGoal(_TILE, _TILE),)
 _NARROW = (SizeGoal(48, 16),)
 _SMALLEST = (2, 3, 4)
@@ -134,6 +135,17 @@ class Planner:
                     plans.append(TrialPlan(f"{size.name} as given", scalars))
         # An original with tiles of its own makes so many accesses that the other trials shrink below a tile.
         plans.append(self.plan("one large tile", _ROUND, math.inf))
+        # Beside a batch, or another size that has no tiles, even that one is too large.
+        for size in (
+            sorted(self.active, key=lambda each: each.given)[:_MOST_UNTILED] if self.active[2:] else ()
+        ):
+            goals = {
+                each.name: SizeGoal(1 if each is size else min(each.given, _WIDEST_TILE))
+                for each in self.active
+            }
+            plans.append(
+                TrialPlan(f"one large tile, with the least {size.name}", realize(self.sizes, goals, math.inf))
+            )
         return self.seeded(plans)
 
     def _small(self) -> Iterator[TrialPlan]:

@@ -3,6 +3,7 @@
 import pytest
 from support.rewriting import assert_equivalent, kernel_of, rewrite, rewritten_kernel
 
+import mapo
 from mapo.rewrite import IllegalStepError
 from mapo.rewrite.ir.checking import check
 from mapo.rewrite.ir.printing import format_block
@@ -191,3 +192,26 @@ __global__ void product(const half* a, const half* b, float* c, int n) {
         assert_equivalent(original, candidate, {"n": n})
     with pytest.raises(IllegalStepError, match="a is not only read as a float"):
         rewrite(kernel_of(text.replace("a[row * n + p]", "__hneg(a[row * n + p])")), steps)
+
+
+def test_the_whole_tiles_of_a_batched_product_get_a_trial():
+    original = kernel_of("""// mapo: --grid ceil(n/16),ceil(m/16),batch --block 16,16
+// mapo: --arg batch=16 --arg m=256 --arg n=256 --arg k=256
+__global__ void products(const float* a, const float* b, float* c, int batch, int m, int n, int k) {
+    __shared__ float left[16][16], right[16][16];
+    int tx = threadIdx.x, ty = threadIdx.y, z = blockIdx.z;
+    int row = blockIdx.y * 16 + ty, col = blockIdx.x * 16 + tx;
+    float sum = 0;
+    for (int base = 0; base < k; base += 16) {
+        left[ty][tx] = row < m && base + tx < k ? a[(z * m + row) * k + base + tx] : 0;
+        right[ty][tx] = col < n && base + ty < k ? b[(z * k + base + ty) * n + col] : 0;
+        __syncthreads();
+        for (int p = 0; p < 16; ++p) sum += left[ty][p] * right[p][tx];
+        __syncthreads();
+    }
+    if (row < m && col < n) c[(z * m + row) * n + col] = sum;
+}
+""")
+    patch = "cudaize x=col:16 y=row:8 z=z:1; coarsen col 8 run=4; coarsen row 8 run=4; tile_by_index p=16"
+    steps = f"{patch}; copy_to_shared a along=row pad=4 width=4; copy_to_shared b width=4"
+    assert mapo.verify(original, rewritten_kernel(original, steps)).equivalent

@@ -105,7 +105,7 @@ def test_an_index_that_leads_into_the_output_traps():
 
 
 def test_an_overlap_that_cannot_be_tested_needs_the_users_word():
-    body = "for (int j = at[r]; j < at[r] + 1; ++j) y[j] = *(const short*)&x[j] * x[at[r]];"
+    body = "for (int j = at[r]; j < at[r] + 1; ++j) y[j] = *(const volatile float*)&x[j] * x[at[r]];"
     original = by_rows(
         body, "const int* __restrict__ at, const float* x, float* y", options="--arg at=[m]:arange"
     )

@@ -138,7 +138,12 @@ def merged(outer: Loop) -> Loop | None:
         inner.index.type.kind == "unsigned" and known_value(outer.start) is None
     ):
         return None
-    return Loop(inner.index, start, stop, at_zero(body, outer.index), line=inner.line)
+    body, index = at_zero(body, outer.index), inner.index
+    if index.type == UNSIGNED and known_value(start) == 0 and _whole_stop(outer).type == INT:
+        # The steps that tile a loop again need a signed one, and this one stops at an int.
+        index, stop = replace(index, type=INT), signed_form(stop, Scope())
+        body = rewrite_block(body, replacing(inner.index, converted(index, UNSIGNED)))
+    return Loop(index, start, stop, body, line=inner.line)
 
 
 def _whole_stop(loop: Loop) -> Expression:

@@ -16,27 +16,25 @@ from itertools import takewhile
 from mapo.rewrite.cooperation.arithmetic import Knowledge, holds_in_loops, loop_facts, signed_form
 from mapo.rewrite.cooperation.block_size import Shape, with_numbers_folded
 from mapo.rewrite.cooperation.fills import TileFill, fills_of, held_at, in_rows, row_lengths
+from mapo.rewrite.cooperation.idle_threads import with_guard_first
 from mapo.rewrite.cooperation.register_tiles import one_item
 from mapo.rewrite.cooperation.signs import cooperates, is_shared, without_barriers
 from mapo.rewrite.ir import (
     Assign,
     Atomic,
     Block,
-    Comment,
     Declare,
     Dimension,
     Element,
-    Evaluate,
     Expression,
     If,
-    Opaque,
     Program,
     Select,
     Shuffle,
     Statement,
 )
 from mapo.rewrite.ir.accesses import Scope, accesses, rewrite_in_scopes, scope_of
-from mapo.rewrite.ir.build import TRUE, all_of, binary, builtin, conjuncts, converted, zero
+from mapo.rewrite.ir.build import TRUE, all_of, binary, builtin, converted, zero
 from mapo.rewrite.ir.margins import margin, not_negative
 from mapo.rewrite.ir.polynomial import Polynomial, normal_form
 from mapo.rewrite.ir.statements import DIMENSIONS
@@ -44,7 +42,6 @@ from mapo.rewrite.ir.traversal import (
     blocks,
     copied,
     has_atomic,
-    names_declared,
     names_in,
     names_written,
     operands,
@@ -54,7 +51,6 @@ from mapo.rewrite.ir.traversal import (
     statements,
     subexpressions,
     substituting,
-    visible_after,
 )
 from mapo.rewrite.ir.types import BOOL, LONG
 from mapo.rewrite.normalize.dead_code import without_dead_code
@@ -232,37 +228,3 @@ def _without_common_terms(test: Expression) -> Expression:
     slack = margin(test)
     has_both = slack and all(() in dict(Polynomial.of(each).terms) for each in operands(test))
     return not_negative(slack) if slack and has_both else test
-
-
-def with_guard_first(body: Block, program: Program) -> Block:
-    """Threads that store nothing in the end were only there to fill tiles, and need not compute either."""
-    *before, guard = code(body) or (Comment(""),)
-    arrays = {each.name for each in program.arrays}
-    if not isinstance(guard, If) or guard.otherwise:
-        return body
-    if names_written(tuple(before)) & arrays or any(
-        isinstance(each, Opaque | Evaluate) for each in statements(tuple(before))
-    ):
-        return body
-    scope = scope_of(body, guard)
-    known = {
-        name
-        for name, value in scope.definitions.items()
-        if not reads_memory(value) and not names_in(value) & names_declared(body)
-    }
-    early = [
-        test
-        for test in conjuncts(guard.condition)
-        if not reads_memory(test) and not names_in(test) & (names_declared(body) - known)
-    ]
-    first = tuple(each for each in before if isinstance(each, Declare) and each.name in known)
-    work = tuple(each for each in body if each is not guard and not any(each is one for one in first))
-    if (
-        not early
-        or names_declared(work) & visible_after(first)
-        or visible_after(work) & names_declared(guard.then)
-    ):
-        return body
-    late = [test for test in conjuncts(guard.condition) if test not in early]
-    ending = (replace(guard, condition=all_of(late)),) if late else guard.then
-    return (*first, If(all_of(early), with_guard_first((*work, *ending), program), line=guard.line))
