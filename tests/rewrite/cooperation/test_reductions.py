@@ -251,6 +251,22 @@ WHOLE = {
         "",
         {"block": "32"},
     ),
+    "the online softmax, with one merge for elements and for parts": (
+        f"""Part own; own.top = -1e30f; own.sum = 0;
+        for (int c = t; c < cols; c += 32) {{ Part one; one.top = in[c]; one.sum = 1; own.take(one); }}
+        for (int k = 16; k > 0; k /= 2)
+            own.take({{__shfl_xor_sync({ALL}, own.top, k), __shfl_xor_sync({ALL}, own.sum, k)}});
+        for (int c = t; c < cols; c += 32) y[row * cols + c] = __expf(in[c] - own.top) / own.sum;""",
+        """struct Part {
+            float top, sum;
+            __device__ void take(Part other) {
+                Part high = top > other.top ? *this : other, low = top > other.top ? other : *this;
+                sum = high.sum + low.sum * __expf(low.top - high.top);
+                top = high.top;
+            }
+        };""",
+        {"block": "32"},
+    ),
     "a softmax that rescales between two reductions": (
         f"""float m = -1e30f, d = 0;
         for (int c = t; c < cols; c += 32) {{ float old = m; m = fmaxf(m, in[c]);

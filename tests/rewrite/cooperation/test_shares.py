@@ -44,6 +44,10 @@ KERNELS = {
         for (int c = t; c < n; c += 64) atomicAdd(&s[0], in[c]);
         __syncthreads();
         if (t == 0) y[row] = s[0];""",
+    "a shared atomic under a test of data": """if (t == 0) s[0] = 0; __syncthreads();
+        if (t < n && in[t] > 0) atomicAdd(&s[0], 1.0f);
+        __syncthreads();
+        if (t == 0) y[row] = s[0];""",
     "two sums in an array": """float sum[2] = {0, 0};
         for (int c = t; c < n; c += 64) { sum[0] += in[c]; sum[1] += in[c] * in[c]; }
         for (int k = 0; k < 2; ++k) s[k * 64 + t] = sum[k];
@@ -75,6 +79,12 @@ KERNELS = {
         f"""for (int b = threadIdx.y; b < 6; b += 4)
             for (int c = threadIdx.x; c < n; c += 16) v += x[(b * rows + row) * n + c];
         t = threadIdx.y * 16 + threadIdx.x; {STORED}""",
+    ),
+    "rows that three indices number": (
+        "--grid rows,rows,ceil(n/400) --block 64",
+        f"""row += (blockIdx.z * rows + blockIdx.y) * rows;
+        for (int c = t; c < n; c += 64) v += x[row * n + c] * (blockIdx.y + 2 * blockIdx.z);
+        {STORED}""",
     ),
     "a partial sum for each block": (
         PIECES,

@@ -4,6 +4,8 @@
 |---|---|
 | `block_size` | The block's shape and the constants of tiles, which become numbers |
 | `tiles`, `insets` | Shared arrays that hold copies of global memory, and the threads that only fill them |
+| `register_tiles`, `idle_threads` | A patch of results in one thread, and work that no thread stores |
+| `masked_trees` | Tests that keep a tree off the missing data |
 | `parked`, `own_cells` | Rows and sums that a thread keeps in shared memory for itself |
 | `exchanges` | Trees, shuffles and broadcasts, which become `Reduce` nodes |
 | `serializing`, `shares`, `totals` | Those nodes, and the lanes of a team |

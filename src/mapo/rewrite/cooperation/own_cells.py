@@ -31,8 +31,8 @@ from mapo.rewrite.ir import (
     Shuffle,
     Statement,
 )
-from mapo.rewrite.ir.accesses import Scope, accesses, can_jump, scoped_statements
-from mapo.rewrite.ir.build import add, constant_value, converted, integer
+from mapo.rewrite.ir.accesses import Scope, accesses, can_jump, scope_of, scoped_statements
+from mapo.rewrite.ir.build import add, conjuncts, constant_value, converted, integer
 from mapo.rewrite.ir.intrinsics import intrinsic
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.renaming import free_name, in_one_scope, with_fresh_locals
@@ -58,7 +58,9 @@ _MOST_CELLS = 8  # that one thread fills in a loop
 
 def with_own_work_in_variables(body: Block, shared: Set[str], team: Team, taken: Set[str]) -> Block:
     taken = {*taken, *names_declared(body)}
-    body = copied(_without_counting_loops(_with_fills_unrolled(body, shared, team, taken), shared, taken))
+    body = copied(
+        _without_counting_loops(_with_fills_unrolled(body, shared, team, taken), shared, team, taken)
+    )
     scopes = {id(statement): scope for statement, scope in scoped_statements(body)}
     return _OwnCells(shared, team, scopes, taken | names_declared(body)).block(body, Scope())
 
@@ -89,27 +91,35 @@ def _with_fills_unrolled(body: Block, shared: Set[str], team: Team, taken: set[s
     return rewrite_statements(body, rule)
 
 
-def _without_counting_loops(body: Block, shared: Set[str], taken: set[str]) -> Block:
+def _without_counting_loops(body: Block, shared: Set[str], team: Team, taken: set[str]) -> Block:
+    """Likewise for a branch that each lane takes or not, by its data."""
+    body = copied(body)
+
+    def is_own_choice(branch: If) -> bool:
+        tests = [names_in(scope_of(body, branch).resolve(each)) for each in conjuncts(branch.condition)]
+        is_placed = any(each <= team.positions.keys() for each in tests)
+        return not is_placed and any(team.lane.name in each for each in tests)
+
     def rule(loop: Statement) -> Block | None:
-        if not isinstance(loop, Loop) or any(
-            isinstance(each, Barrier | Opaque) or each == Jump("return") for each in statements(loop.body)
+        if not (isinstance(loop, Loop) or (isinstance(loop, If) and is_own_choice(loop))) or any(
+            isinstance(each, Barrier | Opaque) or each == Jump("return") for each in statements((loop,))
         ):
             return None
         before, after = list[Statement](), list[Statement]()
-        for array in sorted(shared & names_written(loop.body)):
+        for array in sorted(shared & names_written((loop,))):
             if atomic := _only_update(loop, array):
                 taken.add(name := free_name(f"{array}_own", taken))
                 own = Name(name, atomic.type)
                 part = Reduction(str(intrinsic(atomic.function).combines), (own,))
                 before.append(Declare(name, own.type, identity(part.operator, own.type), line=loop.line))
                 after.append(Evaluate(replace(atomic, arguments=(own,)), line=loop.line))
-                loop = replace(loop, body=_updating(loop.body, atomic.target, part))
+                (loop,) = _updating((loop,), atomic.target, part)
         return (*before, loop, *after) if before else None
 
     return rewrite_statements(body, rule)
 
 
-def _only_update(loop: Loop, array: str) -> Atomic | None:
+def _only_update(loop: Statement, array: str) -> Atomic | None:
     """If all that a loop does with the array is one kind of atomic update of one element."""
     found = [each for each in accesses((loop,)) if each.array == array]
     atomics = [each.statement.value for each in found if isinstance(each.statement, Evaluate)]

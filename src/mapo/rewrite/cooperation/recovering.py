@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from math import prod
@@ -20,13 +19,13 @@ from mapo.rewrite.cooperation.serializing import serialized
 from mapo.rewrite.cooperation.several_values import with_last_lanes_apart, with_short_arrays_apart
 from mapo.rewrite.cooperation.signs import cooperates, is_shared, without_barriers
 from mapo.rewrite.cooperation.teams import Team, in_lanes, in_rows_of, row_widths, teams_of
+from mapo.rewrite.cooperation.tidying import under_authors_names, without_copies
 from mapo.rewrite.cooperation.tile_loops import with_plain_tile_loops
 from mapo.rewrite.cooperation.tiles import without_tiles
 from mapo.rewrite.cooperation.totals import with_atomics_in_every_lane
 from mapo.rewrite.ir import (
     Barrier,
     Block,
-    Comment,
     Declare,
     Dimension,
     Element,
@@ -34,16 +33,13 @@ from mapo.rewrite.ir import (
     If,
     Loop,
     Name,
-    Opaque,
     Program,
     Reduce,
     Statement,
 )
 from mapo.rewrite.ir.accesses import accesses
-from mapo.rewrite.ir.build import all_of, binary, builtin, conjuncts, converted, integer
-from mapo.rewrite.ir.polynomial import Polynomial
-from mapo.rewrite.ir.printing import format_block
-from mapo.rewrite.ir.renaming import free_name, renamed
+from mapo.rewrite.ir.build import all_of, binary, builtin, conjuncts, integer
+from mapo.rewrite.ir.renaming import free_name
 from mapo.rewrite.ir.traversal import (
     loops,
     names_declared,
@@ -70,7 +66,6 @@ from mapo.rewrite.normalize.totals import with_guarded_atomics, without_subtotal
 from mapo.rewrite.normalize.versions import split_variables
 from mapo.rewrite.reductions.operators import Reduction
 from mapo.rewrite.steps.nest import code, is_written
-from mapo.rewrite.symbolic.integers import known_value
 from mapo.rewrite.symbolic.lockstep import Allowance, NotFollowedError
 
 
@@ -183,7 +178,7 @@ def _by_teams(
     own = builtin("threadIdx", team.dimension)
     alone, is_one_team = (
         with_atomics_in_every_lane(
-            _with_joined_branches(_without_copies(body, names_declared(body))), program, team
+            _with_joined_branches(without_copies(body, names_declared(body))), program, team
         ),
         team.block_of_teams[team.dimension] == 1,
     )
@@ -242,7 +237,7 @@ def _by_one_lane(
     body, recomputes = serialized(body, program, team, totals, taken)
     body = without_subtotals(without_dead_code(with_numbers_folded(body)), totals)
     body = with_whole_loops(body, may_reorder=program.reorders_floats)
-    body = _under_authors_names(program, without_dead_code(body), totals, taken)
+    body = under_authors_names(program, without_dead_code(body), totals, taken)
     return Recovered(_moving(replace(program, body=body), moves_loads or recomputes), team.block_of_teams)
 
 
@@ -262,59 +257,6 @@ def _with_joined_branches(block: Block) -> Block:
 
 def _moving(program: Program, moves_loads: bool) -> Program:
     return replace(program, relaxes_order=True).with_distinct_buffers() if moves_loads else program
-
-
-def _under_authors_names(program: Program, body: Block, totals: Set[str], taken: Set[str]) -> Block:
-    """With no copies of the totals, and `sum_all` as `sum` again where that name has become free."""
-    body, parameters = _without_copies(body, totals), program.parameters
-    for name in sorted(names_declared(body) - taken, key=lambda each: (len(each), each)):
-        stem = re.sub(r"(_all|_own|_\d+)+$", "", name)
-        is_element = f"{stem}_0_all" in totals  # of an array that was taken apart
-        plain = name.removesuffix("_all") if is_element else stem
-        if plain != name:
-            others = (taken - {plain}) | parameters | _words_of_code(body) - {name}
-            plain += "_all" * (plain in others and name in totals)
-            body = renamed(body, {name: free_name(plain, others - {name})}) or body
-    return rewrite_statements(body, _with_authors_index)
-
-
-def _words_of_code(body: Block) -> set[str]:
-    plain = rewrite_statements(body, lambda each: () if isinstance(each, Comment) else None)
-    return set(re.findall(r"\w+", format_block(plain)))
-
-
-def _with_authors_index(loop: Statement) -> Block | None:
-    """`for (lane ...) { int t = lane; ... }` as a loop over `t`."""
-    match loop:
-        case Loop(index, start, _, (Declare(name, of, value), *rest)) if (
-            value and of.is_integer and of.size >= 4
-        ):
-            own, inside = Name(name, of), tuple(rest)
-            is_copy = Polynomial.of(value) == Polynomial.of(index) and name not in names_written(inside)
-            if (
-                is_copy
-                and known_value(start) == 0
-                and (of == index.type or known_value(loop.stop))
-                and not any(isinstance(each, Opaque) for each in statements(inside))
-            ):
-                return (
-                    replace(
-                        loop,
-                        index=own,
-                        body=rewrite_block(inside, replacing(index, converted(own, index.type))),
-                    ),
-                )
-    return None
-
-
-def _without_copies(block: Block, totals: Set[str]) -> Block:
-    for at in reversed(range(len(block))):
-        rest = block[at + 1 :]
-        match block[at]:
-            case Declare(name, of, Name() as total) if total.name in totals and total.type == of:
-                if not {name, total.name} & names_written(rest):
-                    block = block[:at] + (renamed(rest, {name: total.name}) or block[at:])
-    return tuple(with_blocks(each, lambda inner: _without_copies(inner, totals)) for each in block)
 
 
 def _is_ordered_by_barriers(program: Program) -> bool:

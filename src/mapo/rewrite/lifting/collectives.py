@@ -177,7 +177,7 @@ class CollectiveLifter(GroupLifter):
     def _shuffle(self, node: Node, shuffle: Shuffle) -> Expression:
         if self.lifting.hoisted is None:
             return shuffle
-        return self.frame.frozen(shuffle, "other", self.frame.line(node))
+        return self.frame.frozen(shuffle, "shuffled", self.frame.line(node))
 
     def _method(self, node: Node, name: str, owner: Node) -> Expression:
         arguments = self._written_arguments(node)
@@ -219,7 +219,7 @@ class CollectiveLifter(GroupLifter):
                 zero(value.type),
                 value.type,
             )
-        total, other = (Name(self.lifting.new_name(each), value.type) for each in ("reduced", "other"))
+        total, other = (Name(self.lifting.new_name(each), value.type) for each in ("reduced", "shuffled"))
         distance = Name(self.lifting.new_name("distance"), INT)
         self.frame.changing |= {total.name, other.name, distance.name}
         merge: list[Statement] = []

@@ -75,6 +75,8 @@ def _split(flat: Name, length: Polynomial, body: Block) -> tuple[Name, Name, Blo
         rows, remainder = scope.polynomial(part.right).divided_by(length)
         if remainder:
             return None
+        if rows.literal == 1:
+            return converted(row if part.operator == "/" else column, part.type)
         among_rows = binary(part.operator, row, rows.expression())
         whole = among_rows if part.operator == "/" else add(multiply(among_rows, length.expression()), column)
         return converted(whole, part.type)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -98,6 +98,7 @@ class Lifting:
     freezes_constants: bool = False  # one that has no name in the kernel was replaced by its value
     has_flat_launch: bool = False  # a thread's rank in the grid was taken to run along x alone
     visible: set[str] = field(default_factory=set)
+    named: dict[str, Type] = field(default_factory=dict)  # the last variable of each name
     counters: dict[str, Cursor] = field(default_factory=dict)  # loop indices that are declared early
     arrays: dict[str, Array] = field(default_factory=dict)
     hoisted: list[Statement] | None = None  # what must run first; None where evaluation is conditional
@@ -106,8 +107,8 @@ class Lifting:
     pointers: dict[str, Element] = field(default_factory=dict)  # the kernel's own, with where each starts
     notes: list[tuple[int, str]] = field(default_factory=list)
 
-    def new_name(self, wanted: str) -> str:
-        name = free_name(wanted, self.visible | self.spelled | self.shared.keys())
+    def new_name(self, wanted: str, avoided: Set[str] = frozenset()) -> str:
+        name = free_name(wanted, self.visible | self.spelled | self.shared.keys() | avoided)
         self.visible.add(name)
         return name
 
@@ -167,7 +168,11 @@ class Frame:
         """The author's name, unless that would hide another."""
         lifting, name = self.lifting, str(variable.spelling)
         if self.caller or name in lifting.visible or name in lifting.shared:
-            name = lifting.new_name(name)
+            # Structs are taken apart by name, so none may share one with a variable of another type.
+            of = types.ir_type(variable.type)
+            others = {each for each, one in lifting.named.items() if one != of and (one.fields or of.fields)}
+            name = lifting.new_name(name, others)
+        lifting.named[name] = types.ir_type(variable.type)
         lifting.visible.add(name)
         if variable in self.written:
             self.changing.add(name)

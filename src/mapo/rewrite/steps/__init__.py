@@ -1,6 +1,7 @@
 """The transformations. Each is a `Step` that checks that it may change a `Program`, and returns a new one."""
 
 from mapo.rewrite.steps.accumulate import Accumulate
+from mapo.rewrite.steps.collapse import Collapse
 from mapo.rewrite.steps.cudaize import Cudaize
 from mapo.rewrite.steps.edges import PeelEdges
 from mapo.rewrite.steps.fold import Fold
@@ -26,6 +27,7 @@ __all__ = [
     "COMMANDS",
     "Accumulate",
     "Coarsen",
+    "Collapse",
     "CopyToRegisters",
     "CopyToShared",
     "CopyToTexture",

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Set
 
-from mapo.rewrite.ir import Declare, Name, Statement
+from mapo.rewrite.ir import Assign, Declare, Name, Statement
+from mapo.rewrite.ir.build import constant_value
 from mapo.rewrite.ir.traversal import names_declared, names_used, names_written, visible_after
 from mapo.rewrite.symbolic.lockstep import Active, Lockstep
 from mapo.rewrite.symbolic.terms import Value
@@ -27,9 +28,11 @@ class OneThread(Lockstep):
 
     def step(self, statement: Statement, active: Active) -> None:
         own = (statement,)
-        if (names_used(own) | names_declared(own)) & self._following or (
-            isinstance(statement, Declare) and not statement.shape and not names_written(own)
-        ):
+        is_plain = isinstance(statement, Declare) and not statement.shape and not names_written(own)
+        match statement:
+            case Assign(Name(), value, ""):
+                is_plain = constant_value(value) is not None
+        if is_plain or (names_used(own) | names_declared(own)) & self._following:
             super().step(statement, active)
             return
         for name in names_written(own) | visible_after(own):

@@ -14,12 +14,13 @@ from mapo.rewrite.applying import PartialRewrite
 from mapo.rewrite.ir import Loop, Program
 from mapo.rewrite.ir.accesses import accesses
 from mapo.rewrite.ir.program import GRID_END
+from mapo.rewrite.ir.traversal import loops
 from mapo.rewrite.lifting import lift
 from mapo.rewrite.lifting.axes import MOST_AXES
 from mapo.rewrite.recipe import Recipe
 from mapo.rewrite.results import Constraints, Strategies
 from mapo.rewrite.safeguards import original_of, untestable_overlaps
-from mapo.rewrite.steps import Accumulate, CopyToRegisters
+from mapo.rewrite.steps import Accumulate, Collapse, CopyToRegisters
 from mapo.rewrite.steps.cudaize import made_parallel
 from mapo.rewrite.steps.legality import IllegalStepError, loop_label
 from mapo.rewrite.steps.nest import code, point_body
@@ -58,10 +59,16 @@ def derived_in_turn(
         nest = with_registers(PartialRewrite.of(kernel, constraints, as_nest=True))
         sizes = {name: int(value) for name, value in launch.scalars.items() if value.dtype.kind in "iu"}
         sizes[GRID_END.name] = launch.grid.x
-        for start in (*_with_accumulated_axis(nest), nest):
+        for start in (*_with_accumulated_axis(nest), *_with_two_axes(nest), nest):
             for program in _with_inner_axis(start.program):
                 patterns = Patterns(program, gpu, sizes)
-                ideas += [(start, idea) for idea in _nest_ideas(patterns, launch, constraints)]
+                is_collapsed = any(isinstance(step, Collapse) for step in start.steps)
+                found = (
+                    _sharing_ideas(patterns, launch)
+                    if is_collapsed
+                    else _nest_ideas(patterns, launch, constraints)
+                )
+                ideas += [(start, idea) for idea in found]
     queues = [_ranked(start, idea, savings or {}) for start, idea in ideas if idea]
     plans = ((start, plan) for _, start, plan in merge(*queues, key=lambda entry: entry[0]))
     return islice(_distinct_recipes(islice(plans, _MOST_PLANS)), MOST_RECIPES)
@@ -90,6 +97,14 @@ def _with_accumulated_axis(nest: PartialRewrite) -> Iterator[PartialRewrite]:
             yield nest.then(Accumulate(loop_label(program, axis)))
 
 
+def _with_two_axes(nest: PartialRewrite) -> Iterator[PartialRewrite]:
+    """Three leave no dimension of the block to share out a loop along."""
+    program = nest.program
+    if len(program.axes) == MOST_AXES and loops(point_body(program)):
+        with suppress(IllegalStepError):
+            yield nest.then(Collapse(loop_label(program, program.axes[0])))
+
+
 def _with_inner_axis(program: Program) -> list[Program]:
     """The nest; and before it, where its body is a loop that could be parallel too, the nest with that."""
     last = code(point_body(program))[-1:]
@@ -102,19 +117,25 @@ def _with_inner_axis(program: Program) -> list[Program]:
 def _nest_ideas(patterns: Patterns, launch: Launch, constraints: Constraints) -> list[Idea | None]:
     if constraints.keep_launch:
         return [staging.within_launch(patterns, launch.block)]
-    lengths = {name: buffer.length for name, buffer in launch.buffers.items()}
-    privatizing = sharing.privatizing_steps(patterns, lengths)
     return [
         *staging.reusing(patterns),
         staging.transposing(patterns),
         staging.blocking(patterns),
         staging.revisiting(patterns),
-        sharing.collecting(patterns, privatizing),
-        sharing.along_rows(patterns, privatizing),
-        sharing.down_columns(patterns),
+        *_sharing_ideas(patterns, launch),
         mapping.overlapping(patterns),
         mapping.streaming(patterns),
         mapping.coalesced(patterns),
+    ]
+
+
+def _sharing_ideas(patterns: Patterns, launch: Launch) -> list[Idea | None]:
+    lengths = {name: buffer.length for name, buffer in launch.buffers.items()}
+    privatizing = sharing.privatizing_steps(patterns, lengths)
+    return [
+        sharing.collecting(patterns, privatizing),
+        sharing.along_rows(patterns, privatizing),
+        sharing.down_columns(patterns),
     ]
 
 
