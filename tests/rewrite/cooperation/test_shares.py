@@ -31,6 +31,19 @@ KERNELS = {
             {TREE} total += s[0]; __syncthreads();
         }}
         if (t == 0) y[row] = total;""",
+    "a ladder in each turn": (
+        "--grid rows --block 32",
+        f"""float top = 0;
+        for (int base = 0; base < n; base += 32) {{
+            v = base + t < n ? in[base + t] : 0.0f;
+            {LADDER} top = fmaxf(top, v);
+        }}
+        if (t == 0) y[row] = top;""",
+    ),
+    "a sum that starts outside its guard": (
+        "--grid rows --block 32",
+        f"if (row < rows) {{ for (int c = t; c < n; c += 32) v += in[c]; {LADDER} if (t == 0) y[row] = v; }}",
+    ),
     "unrolled by hand": f"""float u = 0; int c = t;
         for (; c + 64 < n; c += 128) {{ v += in[c]; u += in[c + 64]; }}
         for (; c < n; c += 64) v += in[c];
@@ -144,3 +157,9 @@ def test_the_range_is_shared_out_again(name):
     candidate = rewritten_kernel(original, recipe)
     for n in (1000, 256, 131, 3):
         assert_equivalent(original, candidate, {"n": n})
+
+
+def test_a_total_is_never_one_lanes_own():
+    body = f"""v = in[t];
+    if (row < rows) {{ v += in[t + 32]; {LADDER} if (t == 0) y[row] = v; }} else y[rows + t] = v;"""
+    assert lift(written("--grid rows --block 32", body)).nest is None

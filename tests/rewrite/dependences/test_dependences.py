@@ -5,6 +5,7 @@ from itertools import combinations, product
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.rewriting import kernel_of
 
 from mapo.frontends import read_kernel
 from mapo.rewrite.dependences import (
@@ -133,3 +134,14 @@ def test_overlap_within_one_iteration(lifted):
     read, written = accesses(program.body)
     assert may_overlap(program, read, written)
     assert not may_overlap(program, read, written, within=program.body)
+
+
+@pytest.mark.parametrize(("guard", "is_carried"), [("x < nx && y < ny", False), ("x < 8 && y < 8", True)])
+def test_planes_are_apart_once_their_sides_are_known_to_be_positive(guard, is_carried):
+    text = f"""// mapo: --grid 1,1 --block 8,8 --arg nx=8 --arg ny=8 --arg nz=4
+__global__ void planes(float* v, int nx, int ny, int nz) {{
+    int x = blockIdx.x * 8 + threadIdx.x, y = blockIdx.y * 8 + threadIdx.y;
+    if ({guard}) for (int z = 0; z < nz; ++z) v[(z * ny + y) * nx + x] = z;
+}}"""
+    nest = lift(kernel_of(text)).nest
+    assert bool(carried_dependence(nest, loops(nest.body)[-1])) == is_carried  # with nx = 0 it is

@@ -13,13 +13,14 @@ from dataclasses import replace
 from itertools import pairwise
 
 from mapo.rewrite.cooperation.merges import COMPONENTS
-from mapo.rewrite.ir import Assign, Block, Declare, Expression, Loop, Name, Opaque, Reduce, Statement
+from mapo.rewrite.ir import Assign, Block, Declare, Expression, If, Loop, Name, Opaque, Reduce, Statement
 from mapo.rewrite.ir.accesses import can_jump
 from mapo.rewrite.ir.build import constant_value, converted
 from mapo.rewrite.ir.renaming import free_name, renamed
 from mapo.rewrite.ir.traversal import (
     has_atomic,
     names_declared,
+    names_in,
     names_used,
     names_written,
     statements,
@@ -36,6 +37,7 @@ NO_NAN = "if no input is NaN, give --assume finite"
 
 def with_running_totals(block: Block, totals: set[str], taken: Set[str], *, is_finite: bool) -> Block:
     """`totals` gains their names. `is_finite`: the user has promised that there is no NaN."""
+    block = _with_starts_inside_guards(block)
     block = tuple(
         with_blocks(
             each,
@@ -62,6 +64,20 @@ def with_running_totals(block: Block, totals: set[str], taken: Set[str], *, is_f
         is_read_later = any(first_use(after, part.name) == "read" for part in node.parts)
         merged = None if is_read_later else _accumulated(node, before, is_finite)
         block = (merged or (*before, *_of_whole_parts(node, is_finite))) + after
+    return block
+
+
+def _with_starts_inside_guards(block: Block) -> Block:
+    """`float sum = 0; if (row < rows) { ... }`, where nothing else uses the sum."""
+    for start in (each for each in block if isinstance(each, Declare) and each.value):
+        match [each for each in block if start.name in names_used((each,))]:
+            case [If(test, then, otherwise) as guard] if (
+                start.value and constant_value(start.value) is not None
+            ):
+                is_combined = any(isinstance(each, Reduce) for each in statements(then))
+                if is_combined and start.name not in names_used(otherwise) | names_in(test):
+                    moved = replace(guard, then=(start, *then))
+                    block = tuple(moved if each is guard else each for each in block if each is not start)
     return block
 
 

@@ -121,7 +121,7 @@ class _Serializer:
             changed = names_written(own) - names_declared(own) | visible_after(own)
             if isinstance(statement, Barrier):
                 continue
-            if changed and changed <= varying and not _has_effects(own):
+            if changed and changed <= varying and not _has_effects(own) and not self._has_own_total(own):
                 definitions.append(_Definition(statement))
                 continue
             if kept := sorted(changed & varying & names_used(block[position + 1 :])):
@@ -134,6 +134,9 @@ class _Serializer:
             )
             self._spoil(definitions, changed)
         return tuple(result)
+
+    def _has_own_total(self, block: Block) -> bool:
+        return bool((names_declared(block) - visible_after(block)) & self._totals)
 
     def _varying(self, block: Block, outer: Set[str]) -> set[str]:
         """Of the variables that are visible in the block itself. Totals and global memory are the team's."""
@@ -171,7 +174,9 @@ class _Serializer:
         indices = _indices(definitions)
         statement_in_lanes = rewrite_block(own, substituting(indices))[0]
         carries = bool((names_written(own) - names_declared(own)) & varying)
+        # A total that starts inside it is complete only when every lane has been through.
         is_plain = not any(isinstance(each, Barrier | Opaque) for each in statements(own))
+        is_plain &= not self._has_own_total(own)
         if isinstance(loop := statement_in_lanes, Loop) and is_plain and not carries:
             whole = self._joined(loop, varying) or self._in_two_levels(loop, varying)
             if whole:

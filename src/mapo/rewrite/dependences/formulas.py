@@ -83,7 +83,12 @@ class System:
         twice = pitch * Polynomial.of(2)
         far = [self.relation(rest, ">=", twice), self.relation(rest, "<=", -twice)]
         is_size = all(isinstance(atom, Constant) for atom in pitch.atoms) and (pitch.value() or 0) > 0
-        return all_hold([as_a_whole, f"{self.term(pitch)} > 0" if is_size else TRUE, one_holds(near + far)])
+        is_area = len(pitch.terms) == 1 and len(pitch.atoms) > 1  # so positive where its sides are
+        unless = [f"{self.term(Polynomial.of(each))} <= 0" for each in sorted(pitch.atoms, key=repr)]
+        positive = (
+            one_holds([f"{self.term(pitch)} > 0", *unless * (not is_size)]) if is_size or is_area else TRUE
+        )
+        return all_hold([as_a_whole, positive, one_holds(near + far)])
 
     def _unknown(self, atoms: Monomial) -> str:
         if atoms not in self._unknowns:
