@@ -16,8 +16,7 @@ __global__ void nearest(const float* points, const float* centres, int* labels, 
         const int d_end = is_aligned ? k : 0;
         for (int d0 = 0; d0 < d_end; d0 += 4) {
             __align__(16) float points_vector[4];
-            *reinterpret_cast<float4*>(points_vector) =
-                *reinterpret_cast<const float4*>(&points[i * k + d0]);
+            *reinterpret_cast<float4*>(points_vector) = *reinterpret_cast<const float4*>(&points[i * k + d0]);
             __align__(16) float centres_vector[8][4];
             #pragma unroll
             for (int c_item = 0; c_item < 8; ++c_item) {
@@ -53,8 +52,7 @@ __global__ void nearest(const float* points, const float* centres, int* labels, 
         const int d_end = is_aligned ? k : 0;
         for (int d0 = 0; d0 < d_end; d0 += 4) {
             __align__(16) float points_vector[4];
-            *reinterpret_cast<float4*>(points_vector) =
-                *reinterpret_cast<const float4*>(&points[i * k + d0]);
+            *reinterpret_cast<float4*>(points_vector) = *reinterpret_cast<const float4*>(&points[i * k + d0]);
             __align__(16) float centres_vector[4];
             *reinterpret_cast<float4*>(centres_vector) =
                 *reinterpret_cast<const float4*>(&centres[c * k + d0]);

@@ -149,8 +149,9 @@ tiled(const float* a, const float* b, float* c, int m, int n, int k) {
         const int next_p0 = p0 + TILE_P;
         const int stage = next_p0 / TILE_P % 2;
         __align__(16) float a_next[TILE_ROW * TILE_P / (THREADS * 4)][4];
-        if (next_p0 < k && is_aligned && row0 + TILE_ROW <= m && next_p0 + TILE_P <= k &&
-            col0 + TILE_COL <= n) {
+        const bool is_whole_tile = is_aligned && row0 + TILE_ROW <= m && next_p0 + TILE_P <= k &&
+            col0 + TILE_COL <= n;
+        if (next_p0 < k && is_whole_tile) {
             #pragma unroll
             for (int turn = 0; turn < TILE_ROW * TILE_P / (THREADS * 4); ++turn) {
                 const int slot = (turn * THREADS + thread) * 4;
@@ -183,7 +184,7 @@ tiled(const float* a, const float* b, float* c, int m, int n, int k) {
             }
         }
         if (next_p0 < k) {
-            if (is_aligned && row0 + TILE_ROW <= m && next_p0 + TILE_P <= k && col0 + TILE_COL <= n) {
+            if (is_whole_tile) {
                 #pragma unroll
                 for (int turn = 0; turn < TILE_ROW * TILE_P / (THREADS * 4); ++turn) {
                     const int slot = (turn * THREADS + thread) * 4;

@@ -136,11 +136,7 @@ add_up(const int* values, int* total, int* lowest, int n) {
         }
     }
     total_part = block_sum(total_part, total_part_shared);
-    if (thread == 0) {
-        if (total_part != 0) atomicAdd(total, total_part);
-    }
+    if (thread == 0 && total_part != 0) atomicAdd(total, total_part);
     lowest_part = block_min(lowest_part, lowest_part_shared);
-    if (thread == 0) {
-        if (lowest_part != 0x7fffffff) atomicMin(lowest, lowest_part);
-    }
+    if (thread == 0 && lowest_part != 0x7fffffff) atomicMin(lowest, lowest_part);
 }

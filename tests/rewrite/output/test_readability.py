@@ -95,6 +95,25 @@ __global__ void sums(const float* x, float* y, int rows, int cols) {
     assert re.findall(r"// (.*)", text.partition("__trap")[2]) == ["add up a share", "store the sum"]
 
 
+def test_a_comment_stands_once_and_a_test_for_null_reads_as_one():
+    original = kernel_of("""// mapo: --grid ceil(m/64) --block 64 --arg m=8 --arg n=256
+__global__ void sums(const float* x, float* y, int m, int n) {
+    int r = blockIdx.x * blockDim.x + threadIdx.x;
+    if (r >= m) return;
+    float v = 0;
+    for (int j = 0; j < n; ++j) {
+        // in units of two
+        v += 2 * x[r * n + j];
+    }
+    if (y != nullptr) y[r] = v;
+}""")
+    steps = "cudaize y=r:4; reduce j x=32; vectorize j 4"
+    text = rewrite(original, steps).definition
+    assert text.count("// in units of two") == 1
+    assert "if (threadIdx.x == 0 && y != nullptr) y[r] = v;" in text
+    assert_equivalent(original, rewritten_kernel(original, steps), {"n": 131})
+
+
 def test_a_barrier_of_the_blocks_group_does_not_stop_a_fold():
     text = (ROOT / "examples" / "transpose_shared.cu").read_text()
     text = text.replace(

@@ -7,8 +7,10 @@ from dataclasses import replace
 from mapo.rewrite.emitting.pointers import with_authors_pointers
 from mapo.rewrite.ir import (
     Assign,
+    Binary,
     Block,
     Call,
+    Constant,
     Declare,
     Element,
     Expression,
@@ -21,12 +23,19 @@ from mapo.rewrite.ir import (
 )
 from mapo.rewrite.ir.build import integer, literal_value, substituted
 from mapo.rewrite.ir.printing import WIDTH, format_address, format_block
-from mapo.rewrite.ir.traversal import rewrite, rewrite_block, rewrite_statements, root, statements
-from mapo.rewrite.ir.types import POINTER
+from mapo.rewrite.ir.traversal import (
+    rewrite,
+    rewrite_block,
+    root,
+    statements,
+    with_blocks,
+)
+from mapo.rewrite.ir.types import BOOL, POINTER
 from mapo.rewrite.steps.nest import MOST_THREADS, thread_count
 from mapo.rewrite.steps.vectors import vector_type
 
 _MOST_THREADS_WITH_ALL_REGISTERS = 256
+_NULL = Constant("nullptr", POINTER, 0)
 
 
 def format_body(program: Program, body: Block) -> str:
@@ -34,13 +43,13 @@ def format_body(program: Program, body: Block) -> str:
     return format_block(as_accesses(program, body), program.header.indent, 1)
 
 
-def as_accesses(program: Program, body: Block) -> Block:
+def as_accesses(program: Program, body: Block, depth: int = 1) -> Block:
     """With the author's pointers back, and with vector copies and read-only loads spelled out."""
     body = with_authors_pointers(program, body)
     pointers = {each.name for each in statements(body) if isinstance(each, Declare) and each.type == POINTER}
     into = {name for name, start in program.pointers if start.array in program.read_only}
     program = replace(program, read_only=program.read_only | (into & pointers))
-    body = rewrite_statements(body, lambda statement: _vector_copy(program, statement))
+    body = rewrite_block(_with_vector_copies(program, body, depth), _null_test)
     return rewrite_block(body, lambda part: _read_only_load(program, part))
 
 
@@ -96,9 +105,16 @@ def refilled(header: str, first_parameter: int) -> str:
     return "\n".join([*lines, line]) + ("\n" if header.rstrip(" \t").endswith("\n") else " ")
 
 
-def _vector_copy(program: Program, loop: Statement) -> Block | None:
-    if not isinstance(loop, Loop) or not loop.is_vector:
-        return None
+def _with_vector_copies(program: Program, block: Block, depth: int) -> Block:
+    return tuple(
+        _vector_copy(program, each, depth)
+        if isinstance(each, Loop) and each.is_vector
+        else with_blocks(each, lambda inner: _with_vector_copies(program, inner, depth + 1))
+        for each in block
+    )
+
+
+def _vector_copy(program: Program, loop: Loop, depth: int) -> Statement:
     (copy,) = loop.body
     assert isinstance(copy, Assign) and isinstance(copy.target, Element) and isinstance(copy.value, Element)
     vector = vector_type(copy.target.type, literal_value(loop.stop) or 0)
@@ -109,8 +125,18 @@ def _vector_copy(program: Program, loop: Statement) -> Block | None:
 
     target, source = "*" + pointer(copy.target, ""), pointer(copy.value, "const ")
     source = f"__ldg({source})" if copy.value.array in program.read_only else f"*{source}"
-    gap = " " if len(target + source) < WIDTH - 16 else "\n" + program.header.indent
-    return (Opaque(f"{target} ={gap}{source};"),)
+    indent = program.header.indent
+    gap = " " if len(f"{indent * depth}{target} = {source};".expandtabs(4)) <= WIDTH else f"\n{indent}"
+    return Opaque(f"{target} ={gap}{source};")
+
+
+def _null_test(part: Expression) -> Expression | None:
+    match part:
+        case Unary("!", Call("bool", (pointer,))) if pointer.type == POINTER:
+            return Binary("==", pointer, _NULL, BOOL)
+        case Call("bool", (pointer,)) if pointer.type == POINTER:
+            return Binary("!=", pointer, _NULL, BOOL)
+    return None
 
 
 def _read_only_load(program: Program, part: Expression) -> Expression | None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
+from mapo.rewrite.emitting.branches import with_fewer_tests
 from mapo.rewrite.ir import (
     Binary,
     Block,
@@ -13,31 +13,25 @@ from mapo.rewrite.ir import (
     Declare,
     Element,
     Expression,
-    If,
     Loop,
     Name,
     Program,
-    Statement,
 )
-from mapo.rewrite.ir.build import TRUE, all_of, binary, conjuncts, integer, literal_value
+from mapo.rewrite.ir.build import binary, integer, literal_value
 from mapo.rewrite.ir.traversal import (
-    names_declared,
-    names_in,
-    names_written,
     replacing,
     rewrite,
     rewrite_block,
     rewrite_statements,
     statements,
     subexpressions,
-    with_blocks,
 )
 from mapo.rewrite.steps.naming import unused_name
 
 
 def shortened(program: Program, body: Block) -> Block:
     body = _without_unit_dimensions(_without_unit_constants(program, body))
-    return _with_fewer_tests(body, frozenset())
+    return with_fewer_tests(body)
 
 
 def with_named_ends(program: Program, axes: Sequence[Loop], body: Block) -> Block:
@@ -84,28 +78,3 @@ def _with_dimensions(body: Block, array: Declare, kept: list[int]) -> Block:
 
     flat = replace(array, shape=tuple(array.shape[at] for at in kept))
     return rewrite_block(rewrite_statements(body, lambda each: (flat,) if each == array else None), rule)
-
-
-def _with_fewer_tests(block: Block, known: Set[Expression]) -> Block:
-    """Of our own tests, none repeats that of a loop around it, and two in a row are one."""
-    result: list[Statement] = []
-    for statement in block:
-        inside = known
-        if isinstance(statement, Loop):
-            test = binary("<", statement.index, statement.stop)
-            changing = names_written(statement.body) | names_declared(statement.body)
-            inside = (
-                {*known, test}
-                if isinstance(statement.stop, Name) and not names_in(test) & changing
-                else known
-            )
-        new = with_blocks(statement, partial(_with_fewer_tests, known=inside))
-        if isinstance(new, If) and not new.line and new.condition != TRUE:
-            tests = conjuncts(new.condition)
-            if set(tests) & known and (left := [test for test in tests if test not in known]):
-                new = replace(new, condition=all_of(left))
-            match new:
-                case If(outer, (If(inner, then, (), line=0),), ()):
-                    new = If(all_of([outer, *conjuncts(inner)]), then)
-        result.append(new)
-    return tuple(result)

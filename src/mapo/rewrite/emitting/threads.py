@@ -12,7 +12,7 @@ from mapo.rewrite.emitting.grid import GridAxis, grid_axes
 from mapo.rewrite.emitting.iterations import Iterations, in_range, local_index, positioned
 from mapo.rewrite.emitting.names import with_plain_names, without_repeated_bounds
 from mapo.rewrite.emitting.shortening import shortened, with_named_ends
-from mapo.rewrite.emitting.tidying import tidied
+from mapo.rewrite.emitting.tidying import tidied, without_repeated_comments
 from mapo.rewrite.ir import (
     Barrier,
     Block,
@@ -70,7 +70,9 @@ def as_threads(program: Program, opening: Block = ()) -> Program:
         program = _bound(program)
     body = rewrite_statements(program.body, lambda statement: _plain_loop(program, statement))
     body = (*program.constants, *with_named_ends(program, axes, (*opening, *body)))
-    body = tidied(shortened(program, body) if is_nest else body, drops_constants=is_nest)
+    body = tidied(
+        without_repeated_comments(shortened(program, body)) if is_nest else body, drops_constants=is_nest
+    )
     body = with_one_alignment_test(program, body)
     body = without_repeated_bounds(body, {scalar.name for scalar in program.scalars}) if is_nest else body
     return replace(program, body=with_plain_names(program, body), constants=())

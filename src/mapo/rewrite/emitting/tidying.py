@@ -9,7 +9,7 @@ from functools import partial
 from itertools import takewhile
 from typing import TypeGuard
 
-from mapo.rewrite.ir import Block, Constant, Declare, If, Loop, Opaque, PerThread, Statement
+from mapo.rewrite.ir import Block, Comment, Constant, Declare, If, Loop, Opaque, PerThread, Statement
 from mapo.rewrite.ir.build import TRUE, integer, substituted
 from mapo.rewrite.ir.printing import format_block
 from mapo.rewrite.ir.traversal import (
@@ -36,6 +36,20 @@ def tidied(block: Block, *, drops_constants: bool = False) -> Block:
     while drops_constants and (idle := _idle_constants(block)):
         block = tuple(each for each in block if each not in idle)
     return without_stray_blank_lines(block)
+
+
+def without_repeated_comments(block: Block) -> Block:
+    """Code that is written out again, as for the end of a row, goes without the author's comments."""
+    seen: set[tuple[int, str]] = set()
+
+    def rule(statement: Statement) -> Block | None:
+        if not isinstance(statement, Comment) or not statement.line or not statement.text:
+            return None
+        is_repeated = (statement.line, statement.text) in seen
+        seen.add((statement.line, statement.text))
+        return () if is_repeated else None
+
+    return rewrite_statements(block, rule)
 
 
 def _idle_constants(block: Block) -> list[Declare]:

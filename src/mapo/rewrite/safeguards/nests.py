@@ -9,6 +9,7 @@ from itertools import zip_longest
 
 from mapo.rewrite.emitting import as_threads, format_body, format_header, launch_shape
 from mapo.rewrite.emitting.async_copies import with_async_copies
+from mapo.rewrite.emitting.branches import with_fewer_tests, with_named_tests
 from mapo.rewrite.emitting.grid import grid_axes, is_empty, lacks_blocks, other_block, trap_if
 from mapo.rewrite.emitting.reduction_calls import with_helper_calls
 from mapo.rewrite.emitting.threads import returns_early
@@ -152,7 +153,8 @@ class _Nest:
         body, reducing = with_helper_calls(threads, threads.body, self.original.local_name)
         body, copying = with_async_copies(threads, body, self.original.local_name)
         start = body.index(_END_OF_OPENING)
-        return replace(threads, body=body[:start] + body[start + 1 :]), start, [*reducing, *copying]
+        fast = with_named_tests(threads, with_fewer_tests(body[start + 1 :]))
+        return replace(threads, body=body[:start] + fast), start, [*reducing, *copying]
 
     def _definition(self) -> str:
         original, (threads, start, helpers) = self.original, self._threads

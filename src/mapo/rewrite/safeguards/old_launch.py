@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mapo.launch import names_in
+from mapo.launch.expressions import evaluate_whole, names_in
 from mapo.rewrite.ir import Binary, Expression
 from mapo.rewrite.ir.build import all_of, substituted
 from mapo.rewrite.ir.polynomial import Polynomial
@@ -73,4 +73,7 @@ def as_code(original: Original, extents: Sequence[str]) -> list[str]:
     spellings = {
         name: f"({name})" if name in original.whole_constants else str(values[name]) for name in named
     }
-    return [as_host_code(extent, spellings) for extent in extents]
+    return [
+        as_host_code(extent, spellings) if names_in(extent) else str(evaluate_whole(extent, {}))
+        for extent in extents
+    ]

@@ -41,7 +41,7 @@ def enclosed(conditions: Conditions, program: Program, fast: Block) -> Block:
     # The compiler uses the read-only path of its own accord only for a kernel's own restricted parameters.
     unwritten = set(restricted) - names_written(fast)
     program = replace(program, read_only=program.read_only | unwritten)
-    inside = format_block(as_accesses(program, fast), indent, 1).rstrip("\n")
+    inside = format_block(as_accesses(program, fast, depth=2), indent, 1).rstrip("\n")
     return (Opaque("\n".join([*before, *opening, inside, f"}}({', '.join(restricted)});", *after])),)
 
 

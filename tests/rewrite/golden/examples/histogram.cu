@@ -61,8 +61,7 @@ histogram(const unsigned char* pixels, unsigned int* counts, int n) {
         for (int i_item = 0; i_item < ITEMS_I; i_item += 16) {
             const int first_i = i_item * BLOCK_X + threadIdx.x * 16;
             __align__(16) unsigned char pixels_vector[16];
-            *reinterpret_cast<uint4*>(pixels_vector) =
-                *reinterpret_cast<const uint4*>(&pixels[i0 + first_i]);
+            *reinterpret_cast<uint4*>(pixels_vector) = *reinterpret_cast<const uint4*>(&pixels[i0 + first_i]);
             #pragma unroll
             for (int v = 0; v < 16; ++v) {
                 atomicAdd(&counts_copy[pixels_vector[v] * COUNTS_COPIES + thread % COUNTS_COPIES], 1u);

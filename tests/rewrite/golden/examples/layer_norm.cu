@@ -109,8 +109,7 @@ layer_norm(float* y, const float* x, const float* gamma, const float* beta, int 
     for (int kept = 0; kept < VECTORS; ++kept) {
         const int f0 = (kept * BLOCK_X + threadIdx.x) * 4;
         if (f0 < f_end) {
-            *reinterpret_cast<float4*>(x_row[kept]) =
-                *reinterpret_cast<const float4*>(&x[t * features + f0]);
+            *reinterpret_cast<float4*>(x_row[kept]) = *reinterpret_cast<const float4*>(&x[t * features + f0]);
         }
     }
     #pragma unroll

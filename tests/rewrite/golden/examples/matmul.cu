@@ -114,8 +114,9 @@ matmul(const float* a, const float* b, float* c, int m, int n, int k) {
         const int next_i0 = i0 + TILE_I;
         const int stage = next_i0 / TILE_I % 2;
         __align__(16) float a_next[TILE_ROW * TILE_I / (THREADS * 4)][4];
-        if (next_i0 < k && is_aligned && row0 + TILE_ROW <= m && next_i0 + TILE_I <= k &&
-            col0 + TILE_COL <= n) {
+        const bool is_whole_tile = is_aligned && row0 + TILE_ROW <= m && next_i0 + TILE_I <= k &&
+            col0 + TILE_COL <= n;
+        if (next_i0 < k && is_whole_tile) {
             #pragma unroll
             for (int turn = 0; turn < TILE_ROW * TILE_I / (THREADS * 4); ++turn) {
                 const int slot = (turn * THREADS + thread) * 4;
@@ -148,7 +149,7 @@ matmul(const float* a, const float* b, float* c, int m, int n, int k) {
             }
         }
         if (next_i0 < k) {
-            if (is_aligned && row0 + TILE_ROW <= m && next_i0 + TILE_I <= k && col0 + TILE_COL <= n) {
+            if (is_whole_tile) {
                 #pragma unroll
                 for (int turn = 0; turn < TILE_ROW * TILE_I / (THREADS * 4); ++turn) {
                     const int slot = (turn * THREADS + thread) * 4;

@@ -116,8 +116,9 @@ sgemm(int M, int N, int K, float alpha, const float* A, const float* B, float be
         const int next_k0 = k0 + TILE_K;
         const int stage = next_k0 / TILE_K % 2;
         __align__(16) float A_next[TILE_ROW * TILE_K / (THREADS * 4)][4];
-        if (next_k0 < K && is_aligned && row0 + TILE_ROW <= M && next_k0 + TILE_K <= K &&
-            col0 + TILE_COL <= N) {
+        const bool is_whole_tile = is_aligned && row0 + TILE_ROW <= M && next_k0 + TILE_K <= K &&
+            col0 + TILE_COL <= N;
+        if (next_k0 < K && is_whole_tile) {
             #pragma unroll
             for (int turn = 0; turn < TILE_ROW * TILE_K / (THREADS * 4); ++turn) {
                 const int slot = (turn * THREADS + thread) * 4;
@@ -150,7 +151,7 @@ sgemm(int M, int N, int K, float alpha, const float* A, const float* B, float be
             }
         }
         if (next_k0 < K) {
-            if (is_aligned && row0 + TILE_ROW <= M && next_k0 + TILE_K <= K && col0 + TILE_COL <= N) {
+            if (is_whole_tile) {
                 #pragma unroll
                 for (int turn = 0; turn < TILE_ROW * TILE_K / (THREADS * 4); ++turn) {
                     const int slot = (turn * THREADS + thread) * 4;

@@ -105,9 +105,7 @@ sum(const float* values, float* total, int n) {
         }
     }
     total_part = block_sum(total_part, total_part_shared);
-    if (thread == 0) {
-        if (total_part != 0.0f) atomicAdd(total, total_part);
-    }
+    if (thread == 0 && total_part != 0.0f) atomicAdd(total, total_part);
 }
 
 __global__ void sum_original(const float* values, float* total, int n) {
