@@ -24,7 +24,6 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--refresh-golden", action="store_true", help="write the golden files anew")
-    parser.addoption("--all-examples", action="store_true", help="search every example, and not only a few")
 
 
 @pytest.fixture(autouse=True)
