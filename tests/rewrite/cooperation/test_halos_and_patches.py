@@ -1,9 +1,10 @@
 """Tiles with unusual halos, and threads that hold several results. The oracle is the author's kernel."""
 
 import pytest
-from support.rewriting import assert_equivalent, kernel_of, rewrite, rewritten_kernel
+from support.rewriting import assert_equivalent, execute, kernel_of, rewrite, rewritten_kernel
 
 import mapo
+from mapo.launch import Alias, LaunchOptions
 from mapo.rewrite import IllegalStepError
 from mapo.rewrite.ir.checking import check
 from mapo.rewrite.ir.printing import format_block
@@ -215,3 +216,25 @@ __global__ void products(const float* a, const float* b, float* c, int batch, in
     patch = "cudaize x=col:16 y=row:8 z=z:1; coarsen col 8 run=4; coarsen row 8 run=4; tile_by_index p=16"
     steps = f"{patch}; copy_to_shared a along=row pad=4 width=4; copy_to_shared b width=4"
     assert mapo.verify(original, rewritten_kernel(original, steps)).equivalent
+
+
+def test_in_place_a_tile_in_dynamic_memory_keeps_that_memory():
+    original = kernel_of("""// mapo: --grid ceil(n/64) --block 64 --shared (64+r)*4 --arg n=50 --arg r=3
+__global__ void window(const int* in, int* out, int n, int r) {
+    extern __shared__ int s[];
+    using sum_t = int;
+    int i = blockIdx.x * 64 + threadIdx.x;
+    for (int k = threadIdx.x; k < 64 + r; k += 64)
+        s[k] = blockIdx.x * 64 + k < n ? in[blockIdx.x * 64 + k] : 0;
+    __syncthreads();
+    sum_t sum = 0;
+    for (int j = 0; j <= r; ++j) sum += s[threadIdx.x + j];
+    if (i < n) out[i] = sum;
+}
+""")
+    in_place = LaunchOptions(args={"out": Alias("in")})
+    candidate = rewritten_kernel(original, "cudaize x=i:32").with_options(in_place)
+    for r in (3, 40):
+        assert_equivalent(original.with_options(in_place), candidate, {"r": r})
+    starved = candidate.with_options(LaunchOptions(shared="16"))
+    assert {fault.kind for fault in execute(starved)[2]} == {"trap"}

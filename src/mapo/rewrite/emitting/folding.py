@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +19,7 @@ from mapo.rewrite.ir import (
     Jump,
     Loop,
     Name,
+    Opaque,
     PerThread,
     Program,
     Statement,
@@ -36,6 +38,8 @@ from mapo.rewrite.steps.legality import refusal
 from mapo.rewrite.steps.naming import define, fresh_variable, names_taken
 from mapo.rewrite.steps.nest import synchronization
 from mapo.rewrite.symbolic.integers import number
+
+_BARE = re.compile(r"(typedef|using|static_assert|extern\s+__shared__)\b")
 
 
 def folded(program: Program, old_block: Dim3) -> Program:
@@ -65,7 +69,8 @@ def folded(program: Program, old_block: Dim3) -> Program:
 
 def in_another_block(program: Program, old_block: Dim3, threads: int) -> Block:
     """One old block's work, for a block of that many threads. As a fallback, it is not unrolled."""
-    check_foldable(program)
+    code = tuple(each for each in program.body if not is_bare_declaration(each))
+    check_foldable(replace(program, body=code))
     program, item = fresh_variable(program, "item")
     program, own = fresh_variable(program, "own_thread", UNSIGNED)
     program, thread = fresh_variable(program, "thread", UNSIGNED)
@@ -89,6 +94,11 @@ def in_another_block(program: Program, old_block: Dim3, threads: int) -> Block:
     row = add(multiply(z, builtin("blockDim", "y")), y)
     first = Declare(own.name, own.type, add(multiply(row, builtin("blockDim", "x")), x), qualifier="const")
     return tidied((first, *_in_turns(program, as_before, wrap, items, thread)))
+
+
+def is_bare_declaration(statement: Statement) -> bool:
+    """Text that only names a type or the dynamic shared memory."""
+    return isinstance(statement, Opaque) and not statement.reads and bool(_BARE.match(statement.text))
 
 
 def _in_turns(
@@ -122,4 +132,4 @@ def _once_a_thread(statement: Statement) -> Block | None:
     """Fission refuses a return unless the whole block takes it."""
     is_shared = isinstance(statement, Declare) and statement.qualifier == "__shared__"
     is_joint = isinstance(statement, Barrier) or statement == Jump("return")
-    return (PerThread((statement,)),) if is_shared or is_joint else None
+    return (PerThread((statement,)),) if is_shared or is_joint or is_bare_declaration(statement) else None

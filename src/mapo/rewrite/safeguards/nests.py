@@ -29,7 +29,7 @@ from mapo.rewrite.safeguards.launcher import Launcher, notes_on_launches, shape_
 from mapo.rewrite.safeguards.marks import Mark, mark_for
 from mapo.rewrite.safeguards.old_launch import always_covers, covers
 from mapo.rewrite.safeguards.original import Original
-from mapo.rewrite.safeguards.plain import plain_stand_in
+from mapo.rewrite.safeguards.plain import StandIn, plain_stand_in
 from mapo.rewrite.safeguards.portable import defined_first, portable
 from mapo.rewrite.safeguards.predicates import Predicate
 from mapo.rewrite.safeguards.promises import enclosed
@@ -37,6 +37,7 @@ from mapo.rewrite.safeguards.standing_in import by_old_threads
 from mapo.rewrite.safeguards.versions import WHY_IT_TRAPS, call_of, in_this_build, statement_of
 from mapo.rewrite.steps.legality import refusal
 from mapo.rewrite.steps.naming import in_authors_terms, unused_name
+from mapo.rewrite.steps.nest import check_shared_size, shared_bytes
 
 _END_OF_OPENING = Comment("// The tests end here.")
 
@@ -93,6 +94,13 @@ class _Nest:
         tests_own_launch = self._is_told_apart and not always_covers(original, coverage)
         return covers(original, coverage, is_shared=self.has_launcher or tests_own_launch)
 
+    @cached_property
+    def _plain_stand_in(self) -> StandIn:
+        can_fail = self._applies.holds() != TRUE or self.conditions.pins_instance
+        return (
+            plain_stand_in(self.conditions, self._covers) if self._is_told_apart and can_fail else StandIn()
+        )
+
     @property
     def _lends_positions(self) -> bool:
         """Whether the new launch's threads stand in for the old ones, which those that meet cannot."""
@@ -104,10 +112,15 @@ class _Nest:
 
     def rewritten(self) -> Rewritten:
         options = self.original.kernel.options
+        if self.has_fallback:  # each copy of the author's code has shared arrays of its own
+            copies = 1 + (
+                self.program.is_recovered and "__shared__" in "".join(self._plain_stand_in.functions)
+            )
+            check_shared_size(self.program, copies * shared_bytes(self.original.lifted.as_written))
         grid, block, shared = options.grid or (), options.block or (), options.shared
         if not self.program.keeps_grid:
             grid, block = launch_shape(self.program, self._known)
-            shared = None if self.program.is_recovered else shared
+            shared = self._plain_stand_in.shared if self.program.is_recovered else shared
             shared = str(fallback.MARK_BYTES) if self.mark is Mark.SHARED else shared
         below = [self._original_kernel()] if self.has_launcher and self.has_fallback else []
         below += [self._launcher(block, shared)] if self.has_launcher else []
@@ -222,7 +235,7 @@ class _Nest:
         original, program, conditions = self.original, self.program, self.conditions
         parts, stand_in = list[str](), ""
         if program.is_recovered:
-            parts, stand_in = plain_stand_in(conditions, self._covers)
+            parts, stand_in = list(self._plain_stand_in.functions), self._plain_stand_in.lines
         elif can_stand_in:
             stand_in = by_old_threads(original, program, self._covers)
         if self._applies.holds() == TRUE and not conditions.pins_instance:

@@ -7,8 +7,9 @@ overlap if they load later than the author did; then each thread takes the turns
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from mapo.errors import UnsupportedError
 from mapo.rewrite.emitting.folding import in_another_block
 from mapo.rewrite.emitting.grid import trap_if
 from mapo.rewrite.ir import (
@@ -20,36 +21,49 @@ from mapo.rewrite.ir import (
     Jump,
     Loop,
     Name,
+    Opaque,
     Program,
     Statement,
 )
 from mapo.rewrite.ir.build import TRUE, add, all_of, binary, converted, multiply, negation
 from mapo.rewrite.ir.printing import format_block
 from mapo.rewrite.ir.renaming import free_name
-from mapo.rewrite.ir.traversal import names_declared, names_used, rewrite_statements
+from mapo.rewrite.ir.traversal import names_declared, names_used, rewrite_statements, statements
 from mapo.rewrite.ir.types import LONG
 from mapo.rewrite.safeguards.conditions import Conditions
-from mapo.rewrite.safeguards.fallback import ON_DEVICE
+from mapo.rewrite.safeguards.fallback import ON_DEVICE, reading_dynamic_bytes
+from mapo.rewrite.safeguards.marks import Mark, mark_for
 from mapo.rewrite.safeguards.numbering import block_count, block_number, thread_number
+from mapo.rewrite.safeguards.old_launch import as_code
 from mapo.rewrite.safeguards.original import Original
 from mapo.rewrite.safeguards.overlap import Test
 from mapo.rewrite.safeguards.portable import defined_first
 from mapo.rewrite.safeguards.predicates import Predicate
 from mapo.rewrite.safeguards.standing_in import old_block_place, over_old_blocks
 from mapo.rewrite.safeguards.versions import call_of, in_this_build, statement_of
-from mapo.rewrite.steps.legality import IllegalStepError
-from mapo.rewrite.steps.nest import thread_count
+from mapo.rewrite.steps.legality import IllegalStepError, refusal
+from mapo.rewrite.steps.nest import check_shared_size, shared_bytes, thread_count
+
+_MOST_DYNAMIC_BYTES = 8192  # that the new launch carries for its fallback
 
 
-def plain_stand_in(fast: Conditions, covers: Predicate) -> tuple[list[str], str]:
-    """The lines that do the original's work under the new launch, after the functions that they call."""
+@dataclass(frozen=True)
+class StandIn:
+    """The lines that do the original's work under the new launch."""
+
+    lines: str = ""
+    functions: tuple[str, ...] = ()  # that they call
+    shared: str | None = None  # the dynamic shared memory that the new launch must have for them
+
+
+def plain_stand_in(fast: Conditions, covers: Predicate) -> StandIn:
     original, program, nest = fast.original, fast.program, fast.original.lifted.nest
     assert nest is not None
     conditions = _conditions(original, nest)
     if (conditions is None or conditions.on_buffers) and (turns := _by_old_blocks(original, program, covers)):
         return turns
     if conditions is None or not _asks_less(conditions, fast):
-        return [], ""
+        return StandIn()
     holds = conditions.predicate("can_run_plainly", "the plain computation", is_shared=False)
     tests = [trap_if([negation(holds.holds())])] * (holds.holds() != TRUE)
     why = Comment(
@@ -57,7 +71,7 @@ def plain_stand_in(fast: Conditions, covers: Predicate) -> tuple[list[str], str]
     )
     lines = format_block((why, *tests, *_loops(nest, program, original)), original.indent, 1)
     text = in_this_build(conditions, lines, (statement_of("__trap()"),))
-    return holds.definitions(), text
+    return StandIn(text, tuple(holds.definitions()))
 
 
 def _asks_less(plain: Conditions, fast: Conditions) -> bool:
@@ -66,7 +80,7 @@ def _asks_less(plain: Conditions, fast: Conditions) -> bool:
     return bool(fast.on_buffers or {*fast.on_scalars, *sizes} - {*plain.on_scalars, *plain.on_sizes})
 
 
-def _by_old_blocks(original: Original, program: Program, covers: Predicate) -> tuple[list[str], str] | None:
+def _by_old_blocks(original: Original, program: Program, covers: Predicate) -> StandIn | None:
     signature, indent = original.signature, original.indent
     written = replace(original.lifted.as_written, reserved=program.authors_words)
     turn = (call_of(original, "old_block", original.local_name("grid"), old_block_place(original)), Barrier())
@@ -79,8 +93,10 @@ def _by_old_blocks(original: Original, program: Program, covers: Predicate) -> t
             is_later = binary("!=", thread_number(program), 0)
             body = (If(is_later, (Jump("return"),)), *_rolled(program.one_block))
             needs = defined_first(program, (original.lifted.nest or program).requirements)
-    except IllegalStepError:
+        shared, has_room = _dynamic_memory(original, program, body)
+    except (IllegalStepError, UnsupportedError):
         return None
+    body = (*has_room, *body)
     conditions = Conditions(
         original, original.buffers(as_nest=True), written, (), (), (), bool(signature.template)
     )
@@ -91,7 +107,22 @@ def _by_old_blocks(original: Original, program: Program, covers: Predicate) -> t
         f"{ON_DEVICE} void", original.name_for("old_block"), "dim3 gridDim", "dim3 blockIdx"
     )
     comment = "// One block of the original, for a block of another size."
-    return ["\n".join([comment, *head, f"{text}}}\n"])], format_block(loop, indent, 1)
+    return StandIn(format_block(loop, indent, 1), ("\n".join([comment, *head, f"{text}}}\n"]),), shared)
+
+
+def _dynamic_memory(original: Original, program: Program, body: Block) -> tuple[str | None, Block]:
+    """The size for the new launch, and the test that it is enough. Raises IllegalStepError."""
+    if not any(isinstance(each, Opaque) and "__shared__" in each.text for each in statements(body)):
+        return None, ()
+    needed, given = original.kernel.options.shared, original.launch.shared_bytes
+    if not needed or given > _MOST_DYNAMIC_BYTES or mark_for(program) is Mark.SHARED:
+        raise refusal(program, "the new launch cannot carry the original's dynamic shared memory")
+    is_fixed, name = needed.isdecimal(), original.local_name("dynamic_bytes")
+    most = given if is_fixed else max(given, min(4 * given, _MOST_DYNAMIC_BYTES))
+    check_shared_size(program, most + shared_bytes(original.lifted.as_written))
+    lacks = binary("<", Name(name, LONG), Name(f"({as_code(original, (needed,))[0]})", LONG))
+    test: Block = (*map(Opaque, reading_dynamic_bytes(name)), trap_if([lacks]))
+    return needed if is_fixed else f"min({needed},{most})", test
 
 
 def _conditions(original: Original, nest: Program) -> Conditions | None:
