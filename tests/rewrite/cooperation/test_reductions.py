@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.rewriting import assert_equivalent, kernel_of, rewritten_kernel
+from support.rewriting import assert_equivalent, execute, kernel_of, rewritten_kernel
 
 from mapo.launch import LaunchOptions, Scalar
 from mapo.rewrite.ir.checking import check
@@ -305,6 +305,13 @@ def test_the_recovered_kernel_is_shared_out_again(name):
     candidate = rewritten_kernel(original, "cudaize y=row:1; reduce c x=64")
     for cols in (300, 7):
         assert_equivalent(original, candidate, {"cols": cols})
+
+
+def test_one_infinite_score_leaves_the_others_at_zero():
+    body, prelude, launch = WHOLE["the online softmax, with one merge for elements and for parts"]
+    original = row_kernel(body.replace("in[c]", "(c == 40 ? INFINITY : in[c])"), prelude, **launch)
+    device = execute(rewritten_kernel(original, "cudaize y=row:2; reduce c x=16"))[0]
+    assert not device.contents("y", 0, 40).any()
 
 
 def test_a_tree_that_breaks_ties_its_own_way_is_left_alone():

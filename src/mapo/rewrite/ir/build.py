@@ -96,7 +96,8 @@ def zero(of: Type) -> Expression:
 
 
 def add(first: Expression | int, *rest: Expression | int) -> Expression:
-    return reduce(lambda total, term: binary("+", total, term), rest, binary("+", first, 0))
+    start = binary("+", first, 0) if isinstance(first, int) or first.type.is_integer else first
+    return reduce(lambda total, term: binary("+", total, term), rest, start)
 
 
 def subtract(left: Expression | int, right: Expression | int) -> Expression:

@@ -64,16 +64,20 @@ class Reduction:
         return (If(binary("||", is_better, is_earlier), tuple(map(Assign, self.variables, others))),)
 
     def _merging_softmax(self, others: tuple[Expression, ...]) -> Block:
-        top = self.variables[0]
-        higher = extreme("max", top, others[0])
+        """Only the lower part is rescaled, so that a maximum of infinity is not taken from itself."""
+        top, other_top = self.variables[0], others[0]
         function = EXPONENTIALS[self.operator] + "f" * (top.type.spelling == "float")
 
-        def rescaled(total: Expression, old: Expression) -> Expression:
-            return multiply(total, Call(function, (subtract(old, higher),), top.type))
+        def joined(
+            low: Expression, low_top: Expression, high: Expression, high_top: Expression
+        ) -> Expression:
+            factor = Call(function, (subtract(low_top, high_top),), top.type)
+            return add(high, multiply(low, factor))
 
-        sums = zip(self.variables[1:], others[1:], strict=True)
-        updates = (Assign(mine, add(rescaled(mine, top), rescaled(other, others[0]))) for mine, other in sums)
-        return (*updates, Assign(top, higher))
+        sums = list(zip(self.variables[1:], others[1:], strict=True))
+        rising = tuple(Assign(mine, joined(mine, top, other, other_top)) for mine, other in sums)
+        staying = tuple(Assign(mine, joined(other, other_top, mine, top)) for mine, other in sums)
+        return (If(binary(">", other_top, top), rising, staying), Assign(top, extreme("max", top, other_top)))
 
     def _merging_welford(self, others: tuple[Expression, ...]) -> Block:
         seen, mean, *squares = self.variables
