@@ -119,6 +119,15 @@ KERNELS = {
         f"""int c = blockIdx.x * 64 + t; v = c < n ? x[blockIdx.y * n + c] : 0.0f;
         {LADDER} if (t % 32 == 0) atomicAdd(&y[blockIdx.y], v);""",
     ),
+    "a tile for each block of the grid": (
+        "--grid ceil(n/64) --block 64",
+        """for (int tile = 0; tile < gridDim.x; ++tile) {
+            s[t] = x[tile * 64 + t]; __syncthreads();
+            for (int j = 0; j < 64; ++j) v += fabsf(s[j] - x[row * 64 + t]);
+            __syncthreads();
+        }
+        y[row * 64 + t] = v;""",
+    ),
     "threads that only load the halo": (
         "--grid ceil(n/62) --block 64",
         """int i = row * 62 + t - 1;

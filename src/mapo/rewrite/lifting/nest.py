@@ -89,15 +89,16 @@ def _readings(
                 yield strided, axes, False
     for axes in islice(partitions(program, geometry), _MOST_TRIES):
         yield program, axes, False
-    if any(name.startswith("gridDim.") for name in names_used(program.body)):
-        program = _with_given_grid(program, geometry)
-        for axes in islice(partitions(program, geometry), _MOST_TRIES):
-            yield program, axes, any(axis.is_block_of_grid for axis in axes)
+    for dimensions in ("yz", "x"):
+        if any(name.startswith("gridDim.") for name in names_used(program.body)):
+            program = _with_given_grid(program, geometry, dimensions)
+            for axes in islice(partitions(program, geometry), _MOST_TRIES):
+                yield program, axes, dimensions == "yz" and any(axis.is_block_of_grid for axis in axes)
 
 
-def _with_given_grid(program: Program, geometry: LaunchGeometry) -> Program:
-    """Along y and z, where the launch has its size in terms of the kernel's own names."""
-    for size, digit in ((builtin("gridDim", each), f"blockIdx.{each}") for each in "yz"):
+def _with_given_grid(program: Program, geometry: LaunchGeometry, dimensions: str) -> Program:
+    """Where the launch has its size in terms of the kernel's own names."""
+    for size, digit in ((builtin("gridDim", each), f"blockIdx.{each}") for each in dimensions):
         if size.name in names_used(program.body) and geometry.can_spell([digit]):
             with suppress(LiftError):
                 extent = geometry.extent([digit])

@@ -10,6 +10,8 @@ from mapo.rewrite.steps import CopyToShared, LaunchBounds, PeelEdges, Unroll, Un
 from mapo.search.strategy.patterns import Patterns
 from mapo.search.strategy.plans import RESTRICT, Idea, Plan, coarsen, cudaize, fitted, maybe, vector_width
 
+_LONGEST_RUN = 4  # of a stencil's row in one thread, whose neighbours are loaded one by one
+
 
 def coalesced(patterns: Patterns) -> Idea:
     """Neighbouring threads take neighbouring addresses."""
@@ -59,6 +61,16 @@ def _overlapping_plans(patterns: Patterns) -> Iterator[Plan]:
         RESTRICT,
     ]
     width = vector_width(patterns.streams, x)
+    is_narrow, run = width > _LONGEST_RUN, min(width, _LONGEST_RUN)
+    in_vectors: Plan = [
+        cudaize(patterns, axes, fitted(patterns, axes, 32, 128)),
+        *coarsen(patterns, outer, 4, 4),
+        *coarsen(patterns, x, run, run),
+        maybe(Vectorize(patterns.label(x), run)),
+        *ending,
+    ]
+    if is_narrow and len(axes) > 1:
+        yield in_vectors
     if len(axes) == 1:  # a longer run would scatter the stores of a warp
         block = cudaize(patterns, axes, fitted(patterns, axes, 256, 256))
         yield [block, *coarsen(patterns, x, width), Vectorize(patterns.label(x), width), *ending]
@@ -70,13 +82,8 @@ def _overlapping_plans(patterns: Patterns) -> Iterator[Plan]:
     for along_x, total, factor in ((32, 128, 8), (256, 256, 16), (64, 256, 4), (128, 128, 8)):
         block = cudaize(patterns, axes, fitted(patterns, axes, along_x, total))
         yield [block, *coarsen(patterns, outer, factor, factor), *ending]
-        if width > 1 and len(axes) > 1 and factor == 4:
-            vectors: Plan = [
-                *coarsen(patterns, x, width, width),
-                maybe(Vectorize(patterns.label(x), width)),
-            ]
-            narrow = cudaize(patterns, axes, fitted(patterns, axes, along_x // 2, 128))
-            yield [narrow, *coarsen(patterns, outer, factor, factor), *vectors, *ending]
+        if width > 1 and len(axes) > 1 and factor == 4 and not is_narrow:
+            yield in_vectors
         if patterns.loops and along_x == 32:
             arrays = dict.fromkeys(each.array for each in patterns.streams if each.is_read and each.stride(x))
             copies = [maybe(CopyToShared(array)) for array in arrays]
