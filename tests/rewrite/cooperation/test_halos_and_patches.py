@@ -238,3 +238,16 @@ __global__ void window(const int* in, int* out, int n, int r) {
         assert_equivalent(original.with_options(in_place), candidate, {"r": r})
     starved = candidate.with_options(LaunchOptions(shared="16"))
     assert {fault.kind for fault in execute(starved)[2]} == {"trap"}
+
+
+def test_padding_that_would_win_against_nan_stays_masked():
+    kernel = kernel_of("""// mapo: --grid ceil(n/32) --block 32 --arg n=100
+__global__ void top(const float* in, float* out, int n) {
+    __shared__ float s[32];
+    int t = threadIdx.x, i = blockIdx.x * 32 + t;
+    s[t] = i < n ? in[i] : -INFINITY;
+    for (int h = 16; h > 0; h /= 2) { __syncthreads(); if (t < h && i + h < n) s[t] = fmaxf(s[t], s[t + h]); }
+    if (t == 0) out[blockIdx.x] = s[0];
+}
+""")
+    assert lift(kernel).nest is None

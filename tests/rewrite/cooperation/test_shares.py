@@ -172,3 +172,13 @@ def test_a_total_is_never_one_lanes_own():
     body = f"""v = in[t];
     if (row < rows) {{ v += in[t + 32]; {LADDER} if (t == 0) y[row] = v; }} else y[rows + t] = v;"""
     assert lift(written("--grid rows --block 32", body)).nest is None
+
+
+def test_each_lane_starts_afresh_from_what_all_change_alike():
+    body = f"float w = 1; for (int k = 0; k < 4; ++k) {{ v += w * in[t * 4 + k]; w /= 2; }} {STORED}"
+    original = written(ROWS, body)
+    assert_equivalent(original, rewritten_kernel(original, "cudaize x=row:32"), {})
+
+
+def test_no_lane_goes_on_from_the_counter_of_another():
+    assert lift(written(ROWS, f"for (int k = 1; k < n; k *= 2) v += in[t + k]; {STORED}")).nest is None

@@ -122,7 +122,8 @@ def _padded_fill(body: Block, store: ArrayAccess, count: Polynomial, operator: s
 
     for at, outer in enumerate(body):
         if outer is fill and isinstance(value := fill.value, Select) and is_mask(value.condition):
-            return (fill, fill) if _is_neutral(value.otherwise, operator) else None
+            # An infinity would win against data that are all NaN.
+            return (fill, fill) if is_identity(operator, value.otherwise) else None
         if outer is fill and isinstance(value := fill.value, Name):
             return (fill, fill) if _stays_neutral(value, body[:at], count, operator) else None
         if isinstance(outer, If) and not outer.otherwise and [*map(id, code(outer.then))] == [id(fill)]:

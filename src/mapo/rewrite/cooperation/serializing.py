@@ -173,10 +173,13 @@ class _Serializer:
             return own  # as when every lane starts a maximum from the row's first element
         indices = _indices(definitions)
         statement_in_lanes = rewrite_block(own, substituting(indices))[0]
-        carries = bool((names_written(own) - names_declared(own)) & varying)
+        changed = names_written(own) - names_declared(own)
+        carries = bool(changed & varying)
         # A total that starts inside it is complete only when every lane has been through.
         is_plain = not any(isinstance(each, Barrier | Opaque) for each in statements(own))
         is_plain &= not self._has_own_total(own)
+        # There is one copy of what all lanes change alike, so a lane would go on from where the last left it.
+        is_plain &= not changed - varying - self._totals - self._arrays
         if isinstance(loop := statement_in_lanes, Loop) and is_plain and not carries:
             whole = self._joined(loop, varying) or self._in_two_levels(loop, varying)
             if whole:
