@@ -26,6 +26,10 @@ struct Pair {
     __device__ Pair(int high) : high(high) { low = 5; }
     __device__ Pair(float low, int high) : low(low), high(high) {}
 };
+struct Span { float from, to; __device__ Span(float from, float to) : from(from), to(to) {} };
+__device__ Span around(const float* p, int c) { if (c % 2) return Span(p[c], 1); return Span(2, p[c]); }
+__device__ int at_least(const float* p, int low = -2147483647 - 1) { return max(low, (int)(*p * 9)); }
+struct Counter { mutable int n; __device__ void step() const { n += 1; } };
 struct Swapped { float a, b; __device__ Swapped(float p, float q) : a(q), b(p) {} };
 """
 
@@ -57,6 +61,9 @@ SPELLINGS = {
         "auto get = [=](int i) { return in[i]; }; auto add = [&](float a) { v += a; };",
         "add(get(c) + twice([&](int i) { return in[i] * c; }, c));",
     ),
+    "a lambda that captures nothing": ("auto half = [](int i) { return i / 2; };", "v += in[half(c)];"),
+    "a struct that needs arguments": ("", "Span span = around(in, c); v += 3 * span.from + span.to;"),
+    "the lowest default": ("", "v += at_least(in + c);"),
     "methods": ("Line f, g{2}; f += g; f += f; g.first() = 7;", "v += f(in[c]) * g(1);"),
     "constructors": (
         "Pair a, b(7), d(0.5f, 3);",
@@ -68,6 +75,19 @@ LOOKALIKES = {
     "a copy that goes stale": (
         "int k = 1; auto get = [=](int i) { return in[i] * k; }; k = 2;",
         "v += get(c);",
+    ),
+    "a copy of a reference": (
+        "int k = 1; int& same = k; auto get = [=](int i) { return in[i] * same; }; k = 2;",
+        "v += get(c);",
+    ),
+    "a step after a use": ("", "int k = c; int2 p{k, k++}; v += in[c] * p.x;"),
+    "an assignment after a use": ("", "int k = 0; at[row * cols + (k = c)] = k; v += in[c];"),
+    "a const method that counts": ("", "Counter k{c / 2}; const float* p = in + k.n; k.step(); v += *p;"),
+    "the place of what may be null": ("const float* p = row % 2 ? in : nullptr;", "v += p > x ? 1 : in[c];"),
+    "an atomic that decides on null": ("", "v += *(atomicAdd(at, 1) >= 0 ? in + c : nullptr);"),
+    "assembly with long numbers": (
+        'double e; asm("fma.rn.f64 %0, 0d3FF0000000000000, 0d4000000000000000, t;" : "=d"(e));',
+        "v += in[c] * e;",
     ),
     "a lambda that counts": ("auto next = [k = 0]() mutable { return ++k; };", "v += in[c] * next();"),
     "cases that run on": ("", "switch (c % 2) { case 0: v += 1; case 1: v += in[c]; }"),
@@ -143,4 +163,16 @@ def test_a_vote_is_a_reduction(name):
 
 def test_a_ballot_whose_bits_are_kept_is_no_count():
     body = "unsigned m = __ballot_sync(~0u, is_big); if (i % 32 == 0) y[i / 32] = m + __popc(m);"
+    assert lift(voting(body)).nest is None
+
+
+@pytest.mark.parametrize(
+    "counting",
+    [
+        "float m = {}; int k = __popc(m);",
+        "unsigned m = {}; auto f = [&] {{ return __popc(m); }}; int k = f();",
+    ],
+)
+def test_a_ballot_that_is_counted_indirectly_is_no_count(counting):
+    body = counting.format("__ballot_sync(~0u, is_big)") + " if (i % 32 == 0) y[i / 32] = k;"
     assert lift(voting(body)).nest is None

@@ -8,7 +8,7 @@ from clang.cindex import Cursor
 
 _ARITHMETIC = re.compile(
     r"(abs|add|bfe|bfi|cos|cvt|div|dp4a|ex2|fma|lg2|lop3|mad|max|min|mov|mul|neg|prmt|rcp|rsqrt|sin|sqrt|sub|tanh)"
-    r"(\.(?!cc\b)\w+)*(\s*,?\s*(%\d+|-?\d\w*))+"
+    r"(\.(?!cc\b)\w+)*\s+(%\d+|-?\d\w*)(\s*,\s*(%\d+|-?\d\w*))*"
 )
 _LANE = re.compile(r"mov\.[sub]32\s+%0\s*,\s*%%?laneid")
 

@@ -25,7 +25,7 @@ from mapo.rewrite.ir import (
     Statement,
     Unary,
 )
-from mapo.rewrite.ir.build import binary, converted
+from mapo.rewrite.ir.build import binary, constructed, converted, zero
 from mapo.rewrite.ir.intrinsics import intrinsic
 from mapo.rewrite.ir.traversal import (
     names_declared,
@@ -258,7 +258,7 @@ class CallLifter(PointerLifter):
             for each in frame.function.parameters
         )
         self.lifting.respelled = respelled + in_arguments + is_wasteful
-        return _with_result((*before, *body), result, frame.call_line)
+        return _with_result((*before, *body), result, returned, frame.call_line)
 
     def callee_frame(
         self, node: Node, callee: Cursor | None, arguments: int, *, gives_pointer: bool = False
@@ -372,11 +372,18 @@ def _is_repeatable(callee: Frame, argument: Expression) -> bool:
     return callee.is_stable(argument) or (is_one_expression and not assigns)
 
 
-def _with_result(body: Block, result: Name | None, line: int) -> tuple[Block, Expression | None]:
+def _with_result(
+    body: Block, result: Name | None, returned: cindex.Type, line: int
+) -> tuple[Block, Expression | None]:
     body = tuple(statement for statement in body if not isinstance(statement, Comment))
     if result is None:
         return body, None
     last = body[-1] if body else None
     if isinstance(last, Assign) and last.target == result and result.name not in names_used(body[:-1]):
         return body[:-1], converted(last.value, result.type)
-    return (Declare(result.name, result.type, line=line), *body), result
+    start = None
+    if types.needs_arguments(returned):
+        if not result.type.fields:
+            raise InexpressibleError("a helper that builds its result in several places")
+        start = constructed(result.type, (zero(of) for _, of in result.type.fields))
+    return (Declare(result.name, result.type, start, line=line), *body), result

@@ -137,10 +137,12 @@ class CollectiveLifter(GroupLifter):
 
     def _is_only_counted(self, ballot: Node) -> bool:
         parts = list(self.function.body.walk())
+        in_lambdas = {one for each in parts if each.kind == CursorKind.LAMBDA_EXPR for one in each.walk()}
         counted = [
             each.operands[-1].bare
             for each in parts
             if (each.kind, each.cursor.spelling) == (CursorKind.CALL_EXPR, "__popc")
+            and each not in in_lambdas
         ]
         holders = [
             each.cursor
@@ -149,7 +151,9 @@ class CollectiveLifter(GroupLifter):
         ]
         named = (each for each in parts if each.kind == CursorKind.DECL_REF_EXPR)
         uses = [each for each in named if each.variable in holders] or [ballot]
-        is_whole = all(each.cursor.type.get_size() >= 4 for each in uses)
+        is_whole = all(
+            of.is_integer and of.size >= 4 for of in (types.ir_type(each.cursor.type) for each in uses)
+        )
         return (
             is_whole
             and all(each in counted for each in uses)

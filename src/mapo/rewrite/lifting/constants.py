@@ -8,7 +8,7 @@ from clang import cindex
 from clang.cindex import Cursor, CursorKind
 
 from mapo.rewrite.ir import Constant, Expression, Type, Unary
-from mapo.rewrite.ir.build import converted
+from mapo.rewrite.ir.build import binary, converted
 from mapo.rewrite.ir.types import FLOAT
 from mapo.rewrite.lifting import types
 from mapo.rewrite.lifting.effects import is_global, is_library, is_named_constant
@@ -97,9 +97,11 @@ def frozen(frame: Frame, expression: Cursor, to: cindex.Type) -> Expression:
     frame.lifting.freezes_constants = True
     frame.lifting.respelled += 1
     value = wrapped_to(of, value) if isinstance(value, int) else value
+    is_lowest = of.kind == "signed" and value == -(2 ** (8 * of.size - 1))  # no literal has its size
+    value = value + 1 if is_lowest else value
     size = Constant("INFINITY", FLOAT, math.inf) if math.isinf(value) else _number(abs(value), of)
     signed = Unary("-", size, size.type) if math.copysign(1, value) < 0 else size
-    return converted(signed, types.ir_type(to.get_canonical()))
+    return converted(binary("-", signed, 1) if is_lowest else signed, types.ir_type(to.get_canonical()))
 
 
 def _constant(node: Node, name: str) -> Constant | None:

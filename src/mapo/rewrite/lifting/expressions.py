@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from itertools import pairwise
 
 from clang.cindex import Cursor, CursorKind
 
@@ -83,6 +84,8 @@ class ExpressionLifter(ABC):
         expansion = lift()
         is_changed = (respelled, hoisted) != (self.lifting.respelled, len(self.lifting.hoisted or ()))
         if is_changed or self.frame.caller or (node.macro and not node.is_macro):
+            return expansion
+        if self.lifting.dropped.intersection(self.function.words(node.start, node.end)):
             return expansion
         text = self.function.code(node.start, node.end)
         return Macro(text if constants.is_operand(node) else f"({text})", expansion, expansion.type)
@@ -180,7 +183,8 @@ class ExpressionLifter(ABC):
         return Unary(node.operator, operand, result_type(node, operand))
 
     def _stepped(self, node: Node) -> Expression:
-        """`a[i++]`. C++ forbids another use of `i` beside it, so the step can come first."""
+        """`a[i++]`, with the step before the statement."""
+        self._check_can_come_first(node)
         counter = self.value(node.children[0])
         if not isinstance(counter, Name) or not counter.type.is_integer or node.macro:
             raise InexpressibleError(f"`{node.operator}` inside an expression")
@@ -192,6 +196,7 @@ class ExpressionLifter(ABC):
 
     def assigned(self, node: Node) -> Expression:
         """`(a[i] = b)`, which like a step can come first."""
+        self._check_can_come_first(node)
         line, value = self.frame.line(node), self.value(node.children[1])
         target = self.value(node.children[0])
         if not isinstance(root(target), Name | Element) or has_atomic(target):
@@ -201,6 +206,19 @@ class ExpressionLifter(ABC):
             value = self.frame.frozen(converted(value, target.type), "value", line)
         self.lifting.hoist(Assign(target, value, line=line))
         return target if isinstance(target, Name) else value
+
+    def _check_can_come_first(self, change: Node) -> None:
+        """C++ runs some operands in order, as in `{k, k++}` or `a[k++] = k`."""
+        effects = self.lifting.unit.effects
+        changed = effects(change.children[:1]).writes
+        for inner, outer in pairwise(self.function.body.path_from(change)):
+            if not outer.is_expression:
+                return
+            is_assignment = outer.operator == "=" or outer.kind == CursorKind.COMPOUND_ASSIGNMENT_OPERATOR
+            is_in_turn = outer.operator in ("&&", "||", ",") or outer.kind == CursorKind.CONDITIONAL_OPERATOR
+            is_first = is_in_turn or (is_assignment and inner is outer.children[1])
+            if not is_first and changed & effects(each for each in outer.children if each is not inner).reads:
+                raise InexpressibleError(f"`{change.operator}` beside another use of what it changes")
 
     def _binary(self, node: Node) -> Expression:
         if node.operator == "=":

@@ -97,6 +97,7 @@ class ObjectLifter(CallLifter):
             if each.spelling in captures or ("=" in captures and f"&{each.spelling}" not in captures)
         }
         changing = around.moves | {each for each in around.writes if not types.is_pointer(each.type)}
+        changing |= {each for each in used if types.is_reference(each.type)}  # under another name
         if not is_plain or "mutable" in words or used & inside.moves or copied & changing:
             raise InexpressibleError("a lambda that keeps or moves values of its own")
         self.lifting.closures[made.cursor.type.get_canonical().get_declaration()] = self.frame

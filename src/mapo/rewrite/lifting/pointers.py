@@ -30,6 +30,7 @@ from mapo.rewrite.ir.build import (
     negation,
     widened,
 )
+from mapo.rewrite.ir.traversal import has_atomic
 from mapo.rewrite.ir.types import BOOL, LONG, POINTER
 from mapo.rewrite.ir.views import view_name, viewed
 from mapo.rewrite.lifting import types
@@ -97,7 +98,8 @@ class PointerLifter(ExpressionLifter):
             targets = [self.pointee(each) for each in sides if not _is_null(each)]
         match targets:
             case [Element(_, offsets) as target] if not any(map(reads_memory, offsets)):
-                return target
+                if not has_atomic(self.conditional_value(test)):
+                    return target
             case [Element(array, (first,), of), Element(other, (second,))] if array == other:
                 offset = Select(self.value(test), converted(first, LONG), converted(second, LONG), LONG)
                 return Element(array, (offset,), of)
@@ -206,7 +208,8 @@ class PointerLifter(ExpressionLifter):
 
     def compared_pointers(self, node: Node) -> Expression:
         if node.operator not in ("==", "!="):
-            match [self.pointee(each) for each in node.children] if self.lifting.expands else []:
+            has_places = self.lifting.expands and not any(map(self.test_of, node.children))
+            match [self.pointee(each) for each in node.children] if has_places else []:
                 case [Element(array, (left,)), Element(other, (right,))] if array == other:
                     return binary(node.operator, converted(left, LONG), converted(right, LONG))
             raise InexpressibleError("a comparison of pointers")

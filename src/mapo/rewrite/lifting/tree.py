@@ -82,6 +82,13 @@ class Node:
         for child in self.children:
             yield from child.walk()
 
+    def path_from(self, inner: Node) -> list[Node]:
+        """That node, and then each one around it up to this. Empty if it lies elsewhere."""
+        if inner is self:
+            return [self]
+        paths = (child.path_from(inner) for child in self.children)
+        return next(([*path, self] for path in paths if path), [])
+
 
 class FunctionDefinition:
     """The definition of a kernel or of a helper."""

@@ -58,6 +58,13 @@ def _fields(of: cindex.Type) -> tuple[tuple[str, Type], ...]:
     return tuple((each.spelling, ir_type(each.type.get_canonical())) for each in fields)
 
 
+def needs_arguments(of: cindex.Type) -> bool:
+    """Whether `T x;` does not build."""
+    members = of.get_canonical().get_declaration().get_children() if is_record(of) else ()
+    constructors = [each for each in members if each.kind == CursorKind.CONSTRUCTOR]
+    return bool(constructors) and not any(each.is_default_constructor() for each in constructors)
+
+
 def _takes_fields(constructor: Cursor, fields: list[Cursor]) -> bool:
     """Whether all it does is to set each to the argument in its place."""
     definition = constructor.get_definition()
@@ -153,10 +160,13 @@ def holds_address(of: cindex.Type) -> bool:
 
 
 def is_plain_data(of: cindex.Type) -> bool:
-    """Whether a value is only numbers, and nothing runs when it goes out of scope."""
+    """Whether a value is only numbers that `const` keeps fixed, and nothing runs when it goes out of scope."""
     if holds_address(of) or is_volatile(of):
         return False
     members = (
         innermost(of).get_canonical().get_declaration().get_children() if is_record(innermost(of)) else ()
     )
-    return all(member.kind != CursorKind.DESTRUCTOR or member.is_default_method() for member in members)
+    return not any(
+        member.is_mutable_field() or (member.kind == CursorKind.DESTRUCTOR and not member.is_default_method())
+        for member in members
+    )
