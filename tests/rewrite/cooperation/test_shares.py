@@ -182,3 +182,36 @@ def test_each_lane_starts_afresh_from_what_all_change_alike():
 
 def test_no_lane_goes_on_from_the_counter_of_another():
     assert lift(written(ROWS, f"for (int k = 1; k < n; k *= 2) v += in[t + k]; {STORED}")).nest is None
+
+
+@pytest.mark.parametrize("loop", ["for (int c = t; c < n; c += 64)", "for (int c = 63 - t; c < n; c += 64)"])
+def test_a_tie_goes_to_the_first_position_and_not_to_the_first_lane(loop):
+    original = written(
+        f"{ROWS} --assume finite",
+        f"""__shared__ int places[64];
+    float best = -1e30f; int at = 0;
+    {loop} {{ v = floorf(2 * in[c]); if (v > best) {{ best = v; at = c; }} }}
+    s[t] = best; places[t] = at; __syncthreads();
+    for (int h = 32; h > 0; h /= 2) {{
+        if (t < h && (s[t + h] > s[t] || (s[t + h] == s[t] && places[t + h] < places[t]))) {{
+            s[t] = s[t + h]; places[t] = places[t + h];
+        }}
+        __syncthreads();
+    }}
+    if (t == 0) y[row] = places[0];""",
+    )
+    if "63" not in loop or lift(original).nest:
+        assert_equivalent(original, rewritten_kernel(original, "cudaize x=row:32"), {})
+
+
+def test_an_unrolled_loop_stays_if_its_counter_is_read_afterwards():
+    original = kernel_of("""// mapo: --grid ceil(rows/32) --block 32 --arg rows=7 --arg n=11
+__global__ void pairs(const int* x, int* y, int rows, int n) {
+    int row = blockIdx.x * 32 + threadIdx.x, c = 0, sum = 0;
+    if (row >= rows) return;
+    for (; c + 1 < n; c += 2) sum += x[row * n + c] + x[row * n + c + 1];
+    for (int rest = c; rest < n; ++rest) sum += x[row * n + rest];
+    y[row] = sum * c;
+}
+""")
+    assert_equivalent(original, rewritten_kernel(original, "cudaize x=row:64"), {})

@@ -35,8 +35,8 @@ from mapo.rewrite.symbolic.lockstep import NotFollowedError
 NO_NAN = "if no input is NaN, give --assume finite"
 
 
-def with_running_totals(block: Block, totals: set[str], taken: Set[str], *, is_finite: bool) -> Block:
-    """`totals` gains their names. `is_finite`: the user has promised that there is no NaN."""
+def with_running_totals(block: Block, totals: dict[str, str], taken: Set[str], *, is_finite: bool) -> Block:
+    """`totals` gains each with its operator. `is_finite`: the user has promised that there is no NaN."""
     block = _with_starts_inside_guards(block)
     block = tuple(
         with_blocks(
@@ -59,7 +59,7 @@ def with_running_totals(block: Block, totals: set[str], taken: Set[str], *, is_f
             node, *rest = renamed((node, *after), {old.name: new}) or (node, *after)
             assert isinstance(node, Reduce)
             after = tuple(rest)
-        totals |= {each.name for each in node.results}
+        totals |= {each.name: node.operator for each in node.results}
         after = _without_unread_updates(after, node.parts)
         is_read_later = any(first_use(after, part.name) == "read" for part in node.parts)
         merged = None if is_read_later else _accumulated(node, before, is_finite)

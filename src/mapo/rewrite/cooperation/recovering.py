@@ -225,19 +225,19 @@ def _team_by_team(serial: Recovered, taken: Set[str]) -> Block | None:
 def _by_one_lane(
     program: Program, body: Block, team: Team, taken: set[str], *, moves_loads: bool, is_finite: bool
 ) -> Recovered:
-    totals: set[str] = set()
+    totals: dict[str, str] = {}
     try:
         body = with_running_totals(with_rescaled_sums_joined(body), totals, taken, is_finite=is_finite)
     except NotFollowedError:
         totals.clear()
         body = with_running_totals(body, totals, taken, is_finite=is_finite)
     body = split_variables(
-        without_dead_code(localized(body)), taken, lambda each: not names_written((each,)) & totals
+        without_dead_code(localized(body)), taken, lambda each: not names_written((each,)) & totals.keys()
     )
     body, recomputes = serialized(body, program, team, totals, taken)
-    body = without_subtotals(without_dead_code(with_numbers_folded(body)), totals)
+    body = without_subtotals(without_dead_code(with_numbers_folded(body)), totals.keys())
     body = with_whole_loops(body, may_reorder=program.reorders_floats)
-    body = under_authors_names(program, without_dead_code(body), totals, taken)
+    body = under_authors_names(program, without_dead_code(body), totals.keys(), taken)
     return Recovered(_moving(replace(program, body=body), moves_loads or recomputes), team.block_of_teams)
 
 

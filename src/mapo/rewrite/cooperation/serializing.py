@@ -62,7 +62,7 @@ from mapo.rewrite.symbolic.lockstep import NotFollowedError
 
 
 def serialized(
-    body: Block, program: Program, team: Team, totals: Set[str], taken: Set[str]
+    body: Block, program: Program, team: Team, totals: Mapping[str, str], taken: Set[str]
 ) -> tuple[Block, bool]:
     """With whether a load now comes after a store that it came before. Raises NotFollowedError."""
     serializer = _Serializer(program, team, totals, {*taken, *names_declared(body)})
@@ -107,9 +107,10 @@ class _Definition:
 
 
 class _Serializer:
-    def __init__(self, program: Program, team: Team, totals: Set[str], taken: set[str]) -> None:
+    def __init__(self, program: Program, team: Team, totals: Mapping[str, str], taken: set[str]) -> None:
         self._taken = taken
-        self._program, self._team, self._lane, self._totals = program, team, team.lane, totals
+        self._program, self._team, self._lane, self._totals = program, team, team.lane, set(totals)
+        self._operators = totals
         self._arrays = {each.name for each in program.arrays}
         self.moves_loads = False
 
@@ -207,6 +208,8 @@ class _Serializer:
             guarded = (replace(statement_in_lanes, condition=all_of(single[1])),)
             alone = (*self._needed(guarded, definitions), *guarded)
             return (If(TRUE, rewrite_block(alone, replacing(lane, number(single[0], lane.type)))),)
+        if loops(own) and any(self._operators.get(each) in ("argmax", "argmin") for each in changed):
+            raise NotFollowedError(f"a tie on line {statement.line} would go to the first lane")
         body = (*self._needed(own, definitions), statement)
         return (Loop(lane, integer(0), integer(self._team.size), body, line=statement.line or 1),)
 
@@ -247,7 +250,7 @@ class _Serializer:
                     continue
                 self._taken |= names_declared(whole)
                 row = _Serializer(
-                    self._program, replace(self._team, size=inner.count), self._totals, self._taken
+                    self._program, replace(self._team, size=inner.count), self._operators, self._taken
                 )
                 body = row.block(rewrite_block(joined.body, replacing(inner.index, lane)), [])
                 self.moves_loads |= row.moves_loads

@@ -160,7 +160,7 @@ def holds_address(of: cindex.Type) -> bool:
 
 
 def is_plain_data(of: cindex.Type) -> bool:
-    """Whether a value is only numbers that `const` keeps fixed, and nothing runs when it goes out of scope."""
+    """Whether a value is only numbers that `const` keeps fixed, and nothing runs when its scope ends."""
     if holds_address(of) or is_volatile(of):
         return False
     members = (

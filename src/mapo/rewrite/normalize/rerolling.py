@@ -47,7 +47,7 @@ from mapo.rewrite.ir.traversal import (
     with_blocks,
 )
 from mapo.rewrite.ir.types import common_type
-from mapo.rewrite.normalize.locals import localized
+from mapo.rewrite.normalize.locals import first_use, localized
 from mapo.rewrite.reductions.operators import is_identity
 from mapo.rewrite.reductions.updates import update_of
 
@@ -65,6 +65,7 @@ def rerolled(block: Block) -> Block:
             isinstance(rest, Loop)
             and isinstance(counter := rest.start, Name)
             and _is_unrolled(main, rest, counter)
+            and not _is_read_later(counter, rest, merged)
         ):
             plain = tuple(each for each in merged if each is not main)
             same_name = renamed((rest,), {rest.index.name: counter.name}) or (rest,)
@@ -75,6 +76,17 @@ def rerolled(block: Block) -> Block:
                 else named
             )
     return block
+
+
+def _is_read_later(counter: Name, rest: Loop, block: Block) -> bool:
+    """Without the first loop, it would keep its first value. An outer loop may come back to it."""
+    at = next(at for at, each in enumerate(block) if each is rest)
+    is_local = counter.name in visible_after(block[:at])
+    return (
+        not is_local
+        or counter.name in names_used(rest.body)
+        or first_use(block[at + 1 :], counter.name) == "read"
+    )
 
 
 def reorders_floats(before: Block, after: Block) -> bool:
