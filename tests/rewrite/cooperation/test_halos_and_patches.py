@@ -77,6 +77,47 @@ def test_a_halo_from_elsewhere_is_no_copy():
     assert lift(line_kernel(HALOS["clamped"].replace("max(i - 1, 0)", "max(i - 2, 0)"))).nest is None
 
 
+def unsigned_tile(value, use="out[i] = s[t];"):
+    return kernel_of(f"""// mapo: --grid n/32 --block 32 --arg n=96 --arg seed=4294967290
+__global__ void line(const unsigned* in, int* out, int n, unsigned seed) {{
+    __shared__ int s[32];
+    int t = threadIdx.x, i = blockIdx.x * 32 + t;
+    s[t] = {value};
+    __syncthreads();
+    {use}
+}}
+""")
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["((int)in[i] - 500) / 4"],
+        ["abs((int)in[i] - (int)in[i + 1])"],
+        ["in[max((int)in[i] - 5, 0)]"],
+        ["~in[i]", "if (i > 40) out[i] = s[t] >> 4; else out[i] = (unsigned)s[t] >> 4;"],
+    ],
+)
+def test_a_tile_of_integers_keeps_its_casts(parts):
+    original = unsigned_tile(*parts)
+    assert_equivalent(original, rewritten_kernel(original, "cudaize x=i:64"), {})
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["in[i * 2654435761u % 96]"],
+        ["in[i] ^ (seed + i) >> 3"],
+        ["in[i]", "out[i] = s[(threadIdx.x - 1) % 32];"],
+    ],
+)
+def test_what_wraps_around_is_not_taken_for_a_true_number(parts):
+    original = unsigned_tile(*parts)
+    if nest := lift(original).nest:
+        recipe = f"cudaize x={nest.axes[0].index.name}:64"
+        assert_equivalent(original, rewritten_kernel(original, recipe), {})
+
+
 def test_a_width_that_lays_out_the_tile_is_pinned_and_others_run_the_original():
     original = kernel_of("""// mapo: --grid ceil(w/8),ceil(h/8) --block 8,8 --arg w=21 --arg h=13 --arg k=3
 __global__ void box(const int* __restrict__ in, int* __restrict__ out, int w, int h, int k) {
@@ -191,6 +232,8 @@ __global__ void product(const half* a, const half* b, float* c, int n) {
     assert "float a_tile" in candidate.source.text
     for n in (37, 32):
         assert_equivalent(original, candidate, {"n": n})
+    with pytest.raises(IllegalStepError, match="no tile is copied"):
+        rewrite(original, f"{steps} width=8; prefetch p via=async")
     with pytest.raises(IllegalStepError, match="a is not only read as a float"):
         rewrite(kernel_of(text.replace("a[row * n + p]", "__hneg(a[row * n + p])")), steps)
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 
 from mapo.rewrite.cooperation.block_size import Shape
 from mapo.rewrite.dependences.formulas import System
-from mapo.rewrite.ir import Binary, Call, Cast, Expression, Loop, Macro, Name, Program, Select, Unary
+from mapo.rewrite.ir import Binary, Call, Cast, Element, Expression, Loop, Macro, Name, Program, Select, Unary
 from mapo.rewrite.ir.accesses import Scope
 from mapo.rewrite.ir.build import (
     OPPOSITES,
@@ -15,6 +15,7 @@ from mapo.rewrite.ir.build import (
     all_of,
     binary,
     builtin,
+    constant_value,
     converted,
     is_builtin,
     multiply,
@@ -34,7 +35,10 @@ from mapo.rewrite.ir.traversal import (
     with_operands,
 )
 from mapo.rewrite.ir.types import BOOL, INT, LONG, common_type
+from mapo.rewrite.steps.nest import reads_memory
 from mapo.rewrite.symbolic.integers import known_value
+
+_LARGEST_ODD_PITCH = 2**16
 
 
 def signed_form(expression: Expression, scope: Scope) -> Expression:
@@ -57,6 +61,37 @@ def signed_form(expression: Expression, scope: Scope) -> Expression:
         if any(part.type.is_integer and part.type.size > INT.size for part in subexpressions(expression))
         else result
     )
+
+
+def with_indices_as(form: Callable[[Expression], Expression], value: Expression) -> Expression:
+    """Arithmetic on loaded values keeps its casts and its order, since data may wrap around."""
+    if not reads_memory(value):
+        return form(value)
+
+    def operand(part: Expression) -> Expression:
+        found = with_indices_as(form, part)
+        return found if isinstance(value, Element) else converted(found, part.type)
+
+    return (
+        with_indices_as(form, value.expansion) if isinstance(value, Macro) else with_operands(value, operand)
+    )
+
+
+def converts_data(test: Expression) -> bool:
+    """Whether it has a cast that a normal form would drop, although it may change a loaded value."""
+    casts = (each for each in subexpressions(test) if isinstance(each, Cast) and each.type.is_integer)
+    return any(
+        each.operand.type.is_integer and each.operand.type.size >= INT.size and reads_memory(each)
+        for each in casts
+    )
+
+
+def _is_hash(part: Expression) -> bool:
+    """A product that is meant to wrap around."""
+    if not isinstance(part, Binary) or (part.operator, part.type.kind) != ("*", "unsigned"):
+        return False
+    factors = (int(constant_value(each) or 0) for each in operands(part))
+    return any(each > _LARGEST_ODD_PITCH and each % 2 for each in factors)
 
 
 def _rows_first(value: Polynomial, indices: Set[str]) -> Expression:
@@ -209,6 +244,8 @@ class Knowledge:
         return facts
 
     def is_faithful(self, expression: Expression, facts: Sequence[Expression]) -> bool:
+        if any(map(_is_hash, subexpressions(expression))):
+            return False
         for side in unsigned_operands(expression):
             if not follows(binary(">=", side, 0), facts):
                 sizes = [binary(">=", each, 0) for each in self._scalars if each.name in names_in(side)]

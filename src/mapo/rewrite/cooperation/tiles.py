@@ -13,7 +13,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from mapo.rewrite.cooperation.arithmetic import Knowledge, holds_in_loops, loop_facts, signed_form
+from mapo.rewrite.cooperation.arithmetic import (
+    Knowledge,
+    converts_data,
+    holds_in_loops,
+    loop_facts,
+    signed_form,
+    with_indices_as,
+)
 from mapo.rewrite.cooperation.block_size import Shape, with_numbers_folded
 from mapo.rewrite.cooperation.fills import TileFill, fills_of, held_at, in_rows, row_lengths
 from mapo.rewrite.cooperation.idle_threads import with_guard_first
@@ -28,6 +35,7 @@ from mapo.rewrite.ir import (
     Element,
     Expression,
     If,
+    Name,
     Program,
     Select,
     Shuffle,
@@ -121,7 +129,7 @@ def _without_idle_choices(body: Block) -> Block:
     """Those between the tile and the array that it is a copy of."""
 
     def form(value: Expression, scope: Scope) -> Expression:
-        return normal_form(scope.resolve(value))
+        return with_indices_as(normal_form, scope.resolve(value))
 
     def value_rule(part: Expression, scope: Scope) -> Expression | None:
         is_idle = isinstance(part, Select) and form(part.then, scope) == form(part.otherwise, scope)
@@ -181,17 +189,30 @@ def _tile(program: Program, name: str, block: Shape, knowledge: Knowledge) -> _T
         tests = (value, *scope.conditions, *loop_facts(scope.loops, scope))
         if not all(knowledge.is_faithful(each, knowledge.at(scope)) for each in tests):
             return None
+        if any(
+            each.type.kind == "unsigned" and each.name in _operands_of_data(value) for each in program.scalars
+        ):
+            return None  # a seed, say, which may wrap around
         fills += fills_of(store, value, scope.loops[len(common) :], block)
     for fill in fills:
         parts = (*fill.cell, fill.value, *fill.guards)
         is_known = set().union(*map(names_in, parts)) <= steady | {each.name for each in fill.unknowns}
-        if not is_known or any(
-            isinstance(part, Atomic | Shuffle) for each in parts for part in subexpressions(each)
+        if (
+            not is_known
+            or any(map(converts_data, fill.guards))
+            or any(isinstance(part, Atomic | Shuffle) for each in parts for part in subexpressions(each))
         ):
             return None
         if any(names_in(each) - {one.name for one in fill.unknowns} for each in fill.cell):
             return None
     return _Tile(fills, bool(common))
+
+
+def _operands_of_data(value: Expression) -> set[str]:
+    """The variables in it, apart from those in subscripts and tests."""
+    if isinstance(value, Element) or value.type == BOOL:
+        return set()
+    return {value.name} if isinstance(value, Name) else set().union(*map(_operands_of_data, operands(value)))
 
 
 def _with_locals_inlined(value: Expression, body: Block, user: Statement) -> Expression:
@@ -212,11 +233,11 @@ def _forwarded(read: Element, scope: Scope, tile: _Tile, knowledge: Knowledge) -
         if (own := in_rows(cell, length, facts)) and all(cells):
             fills = [replace(fill, cell=each or ()) for fill, each in zip(tile.fills, cells, strict=True)]
             held = held or held_at(own, fills, facts, knowledge.launch, may_be_stale=tile.is_refilled)
-    if held is None or any(map(reads_memory, cell)):
+    if held is None or any(reads_memory(each) or not knowledge.is_faithful(each, facts) for each in cell):
         raise NotFollowedError(f"{read.array} is not a copy of one array")
     tests, value, otherwise = held
     tests = [each for each in tests if not holds_in_loops(each, scope)]
-    value = converted(signed_form(value, scope), read.type)
+    value = converted(with_indices_as(lambda each: signed_form(each, scope), value), read.type)
     if not tests:
         return value
     test = all_of(signed_form(_without_common_terms(each), scope) for each in tests)

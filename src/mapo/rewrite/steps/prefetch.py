@@ -166,7 +166,13 @@ class _Halves:
                     pitch.atoms <= generated_constants(self.program) and (pitch.value() or 1) % width == 0
                 )
                 is_row = store.index.name in names_in(subscripts[-1])
-                if is_whole and is_row and vector.alignment == self.tiles[array].alignment == VECTOR_BYTES:
+                is_copy = source.type.size == cell.type.size  # else it is widened on the way
+                if (
+                    is_whole
+                    and is_row
+                    and is_copy
+                    and vector.alignment == self.tiles[array].alignment == VECTOR_BYTES
+                ):
                     first = {store.index.name: integer(0)}
                     addresses = (Unary("&", substituted(each, first), POINTER) for each in (cell, source))
                     return Evaluate(Call(COPY_ASYNC, tuple(addresses), VOID))
