@@ -91,3 +91,20 @@ __global__ void add_up(const int* x, int* total, int n) {
 """)
     pair = (original, rewritten_kernel(original, "cudaize x=i:32"))
     assert_equivalent(*(each.with_options(LaunchOptions(args={"total": Alias("x")})) for each in pair), {})
+
+
+def test_in_place_a_block_whose_last_threads_return_before_the_barrier_runs_in_turns():
+    original = kernel_of("""\
+// mapo: --grid ceil(n/64) --block 64 --arg n=50
+__global__ void differences(const float* x, float* y, int n) {
+    __shared__ float s[65];
+    int t = threadIdx.x, i = blockIdx.x * 64 + t;
+    if (i >= n) return;
+    s[t + 1] = x[i];
+    if (t == 0 && i > 0) s[0] = x[i - 1];
+    __syncthreads();
+    if (i > 0) y[i] = s[t + 1] - s[t];
+}
+""")
+    pair = (original, rewritten_kernel(original, "cudaize x=i:32"))
+    assert_equivalent(*(each.with_options(LaunchOptions(args={"y": Alias("x")})) for each in pair), {})

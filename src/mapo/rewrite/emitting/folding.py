@@ -71,6 +71,8 @@ def in_another_block(program: Program, old_block: Dim3, threads: int) -> Block:
     """One old block's work, for a block of that many threads. As a fallback, it is not unrolled."""
     code = tuple(each for each in program.body if not is_bare_declaration(each))
     check_foldable(replace(program, body=code))
+    with suppress(InexpressibleError):  # a barrier does not wait for a thread that has returned
+        program = replace(program, body=without_returns(program.body))
     program, item = fresh_variable(program, "item")
     program, own = fresh_variable(program, "own_thread", UNSIGNED)
     program, thread = fresh_variable(program, "thread", UNSIGNED)
