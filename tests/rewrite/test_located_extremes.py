@@ -70,6 +70,10 @@ def test_it_keeps_the_order_of_floats_and_assumes_nothing_about_zeros():
         ("if (v > best) { best = v; at = p; } else at = 0;", "int"),
         ("if (v > best) { best = v; at = p; } best -= 1;", "int"),
         ("if (v > best) { best = v; at = p; }", "signed char"),
+        ("if (best == 0 || v < best) { best = v; at = p; }", "int"),
+        ("if (best == -1 || v < best) { best = v; at = p; }", "int"),
+        ("if (best != best || v < best) { best = v; at = p; }", "int"),
+        ("if (at == -1 || v < best) { best = v; at = p; }", "int"),
     ],
 )
 def test_anything_else_is_refused(update, position):

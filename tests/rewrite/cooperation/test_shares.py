@@ -215,3 +215,11 @@ __global__ void pairs(const int* x, int* y, int rows, int n) {
 }
 """)
     assert_equivalent(original, rewritten_kernel(original, "cudaize x=row:64"), {})
+
+
+def test_a_factor_too_large_for_an_int_still_wraps_around():
+    body = """unsigned long long mixed = blockIdx.x * 64 * 2654435761u + threadIdx.x * 2654435761u;
+    y[row * 64 + t] = mixed >> 20;"""
+    original = written("--grid ceil(n/64) --block 64", body)
+    axis = lift(original).nest.axes[0].index.name
+    assert_equivalent(original, rewritten_kernel(original, f"cudaize x={axis}:32"), {})

@@ -18,7 +18,7 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {"+": operator.add, "-": operator
 
 
 def integer(value: int) -> Constant:
-    return Constant(str(value), INT, value)
+    return Constant(str(value), INT if abs(value) < 2**31 else LONG, value)
 
 
 def builtin(variable: str, dimension: str) -> Name:

@@ -110,17 +110,36 @@ class _Iteration:
         values[::4] = old[::4]
         values[1::8] = np.nan if best.type.kind == "float" else values[1::8]
         for name, sign in (("argmax", 1), ("argmin", -1)):
-            is_run, is_better = self._takes(best, data, -sign * 1000), sign * values > sign * old
+            is_run = self._takes(best, data, -sign * 1000)
             for at in (
                 each for each in others if each.type.is_integer and each.type.size >= self._index.type.size
             ):
                 places, before = self._inputs[place], self._old(at) - 10 * (at.type.kind == "signed")
+                states = [(old, before), *((each, before) for each in self._marks(best))]
+                states += [(old, each) for each in self._marks(at)]
                 # A tie may also go to the lower position outright, as it does when parts are merged.
-                for wins in (is_better, is_better | ((values == old) & (places < before))):
-                    expected = {best: np.where(wins, values, old), at: np.where(wins, places, before)}
-                    if self._fits(expected, {data: values, self._before[at]: before}, is_run):
+                for takes_ties in (False, True):
+                    for top, first in states:
+                        wins = (sign * values > sign * top) | (
+                            takes_ties & (values == top) & (places < first)
+                        )
+                        expected = {best: np.where(wins, values, top), at: np.where(wins, places, first)}
+                        changed = {data: values, self._before[best]: top, self._before[at]: first}
+                        if not self._fits(expected, changed, is_run):
+                            break
+                    else:
                         return Reduction(name, (best, at))
         return None
+
+    def _marks(self, variable: Name) -> list[Samples]:
+        """Values that may mean "none yet", as in `best == -1 || value < best`, which chance would miss."""
+        found = [self._inputs[each] for each in self.data if each.type.kind not in ("bool", "other")]
+        for term in terms_under(self._after.values(), self.data.__contains__):
+            if term.constant is not None:
+                found += [np.full(TRIALS, sign * float(term.constant)) for sign in (1, -1)]
+            elif term.type.kind == "bool" and term.operands == (self._before[variable],) * 2:
+                found.append(np.full(TRIALS, np.nan))
+        return list(map(np.trunc, found)) if variable.type.is_integer else found
 
     def _softmax(self, top: Name, data: Term, others: Sequence[Name]) -> Reduction | None:
         if top.type.kind != "float" or data.type != top.type:
