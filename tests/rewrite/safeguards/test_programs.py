@@ -85,3 +85,36 @@ int main() {
 }
 """)
     launched(saved(mapo.load(source / "large.cu"), "cudaize y=row:4; reduce c x=32", tmp_path))
+
+
+def test_where_the_gpu_chooses_other_code_the_launcher_runs_the_original(tmp_path):
+    (source := tmp_path / "source").mkdir()
+    (source / "counts.cu").write_text("""\
+__device__ int warp_total(int value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_add_sync(~0u, value);
+#else
+    for (int offset = 16; offset; offset /= 2) value += __shfl_xor_sync(~0u, value, offset);
+    return value;
+#endif
+}
+// mapo: --grid rows --block 32 --arg rows=6 --arg cols=64
+__global__ void totals(const int* x, int* y, int rows, int cols) {
+    int sum = 0;
+    for (int c = threadIdx.x; c < cols; c += 32) sum += x[blockIdx.x * cols + c];
+    sum = warp_total(sum);
+    if (threadIdx.x == 0) y[blockIdx.x] = sum;
+}
+int main() {
+    int *x, *y;
+    cudaMallocManaged(&x, 6 * 64 * sizeof(int));
+    cudaMallocManaged(&y, 6 * sizeof(int));
+    for (int i = 0; i < 6 * 64; ++i) x[i] = i / 64;
+    totals<<<6, 32>>>(x, y, 6, 64);
+    return cudaDeviceSynchronize() != cudaSuccess || y[5] != 5 * 64;
+}
+""")
+    path = saved(mapo.load(source / "counts.cu"), "cudaize y=row:4; reduce c x=16", tmp_path)
+    for gpu, expected in (("h100", "totals"), ("t4", "totals_original")):
+        profile = mapo.profile(path, gpu=gpu)
+        assert (profile.exit_status, [launch.kernel for launch in profile.launches]) == (0, [expected])

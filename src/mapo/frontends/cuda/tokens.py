@@ -40,6 +40,12 @@ class Directive:
     name: str
     words: tuple[Token, ...]
 
+    @property
+    def takes_arguments(self) -> bool:
+        """Of a `#define`."""
+        words = self.words
+        return len(words) > 1 and words[1].text == "(" and words[1].start == words[0].end
+
 
 @dataclass(frozen=True)
 class LexedFile:

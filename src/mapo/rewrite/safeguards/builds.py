@@ -172,8 +172,7 @@ def _test(branch: Branch) -> str:
 
 def _use_and_body(directive: Directive) -> tuple[str, str]:
     words = directive.words
-    has_parameters = words[1:] and words[1].text == "(" and words[1].start == words[0].end
-    end = [word.text for word in words].index(")") + 1 if has_parameters else 1
+    end = [word.text for word in words].index(")") + 1 if directive.takes_arguments else 1
     return spelled(words[:end]).replace("...", "__VA_ARGS__"), spelled(words[end:])
 
 

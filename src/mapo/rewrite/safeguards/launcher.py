@@ -14,6 +14,7 @@ from mapo.rewrite.ir.types import BOOL
 from mapo.rewrite.output.host_arithmetic import as_host_code, as_host_shape, in_variables
 from mapo.rewrite.results import LeastSizes
 from mapo.rewrite.safeguards.original import OPT_IN, Original
+from mapo.rewrite.safeguards.probe import probe
 from mapo.rewrite.safeguards.sites import call_of_launcher
 from mapo.source_file import Span
 
@@ -87,6 +88,10 @@ class Launcher:
         least = dict(self.least_sizes)
         tests = [each for each in tests if not _follows_from(least, each)]
         tests += [f"{name} >= {size}" for name, size in least.items()]
+        helpers = list[str]()
+        if original.build_follows_gpu:
+            test, *helpers = probe(original)
+            tests = [*(f"({each})" if " || " in each else each for each in tests), test]
         lines += wrapped(indent, 1, opening, all_of(Name(each, BOOL) for each in tests), ") {")
         lines += [2 * indent + line for line in before]
         lines += [*self._launch(signature.name, [*new_launch, self.settings[-1]]), f"{indent}}} else {{"]
@@ -97,7 +102,7 @@ class Launcher:
         comment = (
             f"// Takes the original's launch, and runs the rewritten kernel wherever that is {wherever}."
         )
-        lines = [comment, *self.head(" {"), *original.local_names, *lines]
+        lines = [*helpers, comment, *self.head(" {"), *original.local_names, *lines]
         if not original.sites.routed:  # the file may be meant for NVRTC, which takes no host code
             lines = ["#ifndef __CUDACC_RTC__", *lines, "#endif"]
         return "\n".join(lines) + "\n"

@@ -82,6 +82,13 @@ class Original:
         return build_settings(self.kernel, self.whole_constants.keys() if self._is_frozen else None)
 
     @property
+    def build_follows_gpu(self) -> bool:
+        """Whether host and device code may disagree on its condition, if only through a macro."""
+        return bool(self.build.condition) and any(
+            each.startswith("__CUDA_ARCH") for each in self._words_in_directives
+        )
+
+    @property
     def _is_frozen(self) -> bool:
         return self.lifted.nest is not None and self.lifted.nest.freezes_constants
 
@@ -201,7 +208,12 @@ class Original:
         """The integers that the kernel's own code names, and that are therefore declared before it."""
         found_in = syntax_of(self.kernel)
         code = re.sub(r"//.*|/\*(?s:.*?)\*/|(::|\.|->)\s*\w+", "", self.body)
-        macros = found_in.reach.names & {*found_in.outline.unit.macros, *self.kernel.options.defines}
+        plain = (
+            name
+            for name, each in found_in.outline.unit.macros.items()
+            if not all(one.takes_arguments for one in each)
+        )
+        macros = found_in.reach.names & {*plain, *self.kernel.options.defines}
         words = macros.union(re.findall(r"\w+", code))
         names, found = self.kernel.launch_names(), {}
         for name in sorted(
@@ -256,6 +268,12 @@ class Original:
     def _words(self) -> frozenset[str]:
         files = syntax_of(self.kernel).outline.unit.files
         return frozenset(word for file in files for word in re.findall(r"\w+", file.source.text))
+
+    @property
+    def _words_in_directives(self) -> set[str]:
+        unit = syntax_of(self.kernel).outline.unit
+        files = (file for file in unit.files if file is not unit.system)
+        return {word.text for file in files for one in file.lexed.directives for word in one.words}
 
     @cached_property
     def _visible(self) -> frozenset[str]:
