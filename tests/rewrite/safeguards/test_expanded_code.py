@@ -123,8 +123,7 @@ def test_a_reduction_converts_its_argument_as_the_call_did():
 
 def test_an_enumerator_named_like_a_macro_with_arguments_is_not_tested_as_that_macro():
     prelude = f"""#define MAX(a, b) ((a) > (b) ? (a) : (b))\nenum class Way {{ MAX, SUM }};\n{LADDER}
-template <Way way> __device__ float joined(float v) {{
-    if constexpr (way == Way::MAX) return 0; else return ladder<32>(v);
-}}"""
-    original = per_row(prelude, f"{SUMMED} v = joined<Way::SUM>(v); if (t == 0) y[row] = v;")
+template <Way way> struct Joining {{ static __device__ float of(float v) {{ return ladder<32>(v); }} }};
+template <> struct Joining<Way::MAX> {{ static __device__ float of(float v) {{ return MAX(v, 0); }} }};"""
+    original = per_row(prelude, f"{SUMMED} v = Joining<Way::SUM>::of(v); if (t == 0) y[row] = v;")
     assert_equivalent(original, rewritten_kernel(original, BY_WARPS), {})
