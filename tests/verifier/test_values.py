@@ -259,3 +259,17 @@ def test_a_tuned_configuration_may_need_its_sizes_but_not_other_data(write):
     first = read_kernel(write(each("v > 0")))
     for value, is_right in (("v > 0 && n % 8 == 0", True), ("v >= 0 && n % 8 == 0", False)):
         assert judge_configuration(first, read_kernel(write(each(value), "b.cu"))).is_right == is_right
+
+
+def test_a_variance_that_cancels_in_a_few_short_rows_may_be_summed_in_another_order(verify):
+    def normalized(column, epsilon="1e-5f"):
+        body = f"""{{
+            float sum = 0, squares = 0;
+            for (int c = 0; c < 3; ++c) {{ float v = x[i * 3 + {column}]; sum += v; squares += v * v; }}
+            y[i] = (x[i * 3] - sum / 3) * rsqrtf(squares / 3 - sum * sum / 9 + {epsilon});
+        }}"""
+        return elementwise(body, "--arg n=20000 --assume distinct")
+
+    verdict = verify(normalized("c"), normalized("2 - c"))
+    assert verdict.equivalent, verdict.reason
+    assert not verify(normalized("c"), normalized("2 - c", "1.1e-5f")).equivalent

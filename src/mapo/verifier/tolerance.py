@@ -22,6 +22,8 @@ LONG_SUM_DRIFT = 2.0**-12  # of 8192 floats, past which one term can hide in the
 _NUDGED_RUNS = 16  # at most; each explains all but a few percent of what is left of honest differences
 _HOPELESS = 32  # so many differences, of which a run explains none, are no bad luck,
 _FEWEST_RUNS = 5  # unless they all come of one sum, as those of a normalized row do
+_REDRAWN_MARGIN = 4
+_ON_THRESHOLDS = ("whole", "ties")  # kinds of data
 _GROSS = 1 / 16
 _OUTPUTS_PER_TIE = 1000
 _LARGEST_TYPICAL = 100
@@ -87,9 +89,29 @@ def unexplained(baseline: OriginalResult, groups: list[Suspects]) -> Suspects | 
             alike = _beyond_nudges(baseline, alike, scatter, range(1))
             alike = [left for one in alike if (left := beyond_drift(baseline, one, allowance(baseline, one)))]
         for group in _beyond_nudges(baseline, alike, scatter, range(_NUDGED_RUNS * bool(alike))):
-            if left := beyond_drift(baseline, group, allowance(baseline, group)):
+            left = beyond_drift(baseline, group, allowance(baseline, group))
+            if left and (left := _beyond_inner_cancellation(baseline, left)):
                 return left
     return None
+
+
+def _beyond_inner_cancellation(baseline: OriginalResult, suspects: Suspects) -> Suspects:
+    """`mean(x * x) - mean(x) ** 2` can round far worse than its inputs' errors would explain.
+
+    Moving the inputs by their last place draws those roundings again. For a stable formula, four times
+    what that does is within what the larger moves have already allowed.
+    """
+    rounding, last_place = baseline.rounding(suspects.name), baseline.nudger.finest
+    is_rare = len(suspects) < _HOPELESS + baseline.outputs(suspects.name).count // _OUTPUTS_PER_TIE
+    is_close = not is_gross(baseline, suspects).any() and baseline.inputs.values not in _ON_THRESHOLDS
+    if not (is_rare and is_close and 0 < _REDRAWN_MARGIN * last_place <= rounding.scatter):
+        return suspects
+    for key in range(_NUDGED_RUNS // 2):
+        inputs = baseline.nudger.nudged(last_place, key)
+        run = baseline.rerun(inputs, [(suspects.name, suspects.elements)])
+        if run is None or not (suspects := _beyond(baseline, suspects, [run], _REDRAWN_MARGIN)):
+            break
+    return suspects
 
 
 def _beyond_double_rounding(baseline: OriginalResult, suspects: Suspects) -> Suspects:
@@ -127,7 +149,7 @@ def _beyond_nudges(
 ) -> list[Suspects]:
     size = max(scatter, baseline.nudger.finest)
     # Values that were put on a threshold cross it when nudged. Two nudges the same way are on one side of it.
-    sizes = (size, 2 * size) if baseline.inputs.values in ("whole", "ties") else (size,)
+    sizes = (size, 2 * size) if baseline.inputs.values in _ON_THRESHOLDS else (size,)
     for key in keys:
         wanted = [(group.name, group.elements) for group in groups]
         runs = [run for one in sizes if (run := baseline.rerun(baseline.nudger.nudged(one, key), wanted))]
