@@ -108,3 +108,23 @@ __global__ void differences(const float* x, float* y, int n) {
 """)
     pair = (original, rewritten_kernel(original, "cudaize x=i:32"))
     assert_equivalent(*(each.with_options(LaunchOptions(args={"y": Alias("x")})) for each in pair), {})
+
+
+def test_totals_that_overwrite_other_columns_are_stored_after_the_whole_block_has_read_them():
+    original = kernel_of("""\
+// mapo: --grid ceil(cols/32) --block 32,4 --arg rows=13 --arg cols=7
+__global__ void totals(const float* x, float* y, int rows, int cols) {
+    __shared__ float s[4][32];
+    int c = blockIdx.x * 32 + threadIdx.x;
+    float sum = 0;
+    if (c < cols) for (int r = threadIdx.y; r < rows; r += 4) sum += x[r * cols + c];
+    s[threadIdx.y][threadIdx.x] = sum;
+    __syncthreads();
+    if (threadIdx.y == 0 && c < cols) {
+        for (int k = 1; k < 4; ++k) sum += s[k][threadIdx.x];
+        y[cols - 1 - c] = sum;
+    }
+}
+""")
+    pair = (original, rewritten_kernel(original, "cudaize x=c:8; reduce r y=8"))
+    assert_equivalent(*(each.with_options(LaunchOptions(args={"y": Alias("x")})) for each in pair), {})
