@@ -1,4 +1,5 @@
 import numpy as np
+from support.rewriting import assert_equivalent, kernel_of, rewritten_kernel
 
 import mapo
 from mapo.rewrite import Rewritten
@@ -59,3 +60,14 @@ def test_data_that_the_comment_cannot_name_is_reported(write, tmp_path):
     elsewhere = rewrite(path, folder=tmp_path / "elsewhere")
     assert "data.npy" not in elsewhere.source.text
     assert any("data.npy" in note for note in elsewhere.notes)
+
+
+def test_a_kernel_may_be_defined_outside_its_namespace():
+    original = kernel_of("""namespace ops { __global__ void twice(const float*, float*, int); }
+// mapo: --grid ceil(n/32) --block 32 --arg n=100
+__global__ void ops::twice(const float* x, float* y, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] = 2 * x[i];
+}
+""")
+    assert_equivalent(original, rewritten_kernel(original, "cudaize x=i:64"), {})

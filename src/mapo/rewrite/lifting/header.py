@@ -14,6 +14,9 @@ def header_of(function: FunctionDefinition, text: str) -> Header:
     tokens = function.tokens(function.root.start, name)
     words = [token.text for token in tokens]
     start = end = name
+    while len(words) > 2 and words[-1] == "::":  # the bounds go before all of `space::name`
+        words = words[:-2]
+        start = end = tokens[len(words)].start
     if "__launch_bounds__" in words:
         first, depth = words.index("__launch_bounds__"), 0
         for token in tokens[first + 1 :]:
