@@ -1,13 +1,15 @@
 """Tiles with unusual halos, and threads that hold several results. The oracle is the author's kernel."""
 
 import pytest
-from support.rewriting import assert_equivalent, execute, kernel_of, rewrite, rewritten_kernel
+from support.rewriting import assert_equivalent, execute, kernel_of, rebuilt, rewrite, rewritten_kernel
 
 import mapo
 from mapo.launch import Alias, LaunchOptions
 from mapo.rewrite import IllegalStepError
+from mapo.rewrite.ir.accesses import accesses
 from mapo.rewrite.ir.checking import check
 from mapo.rewrite.ir.printing import format_block
+from mapo.rewrite.ir.types import INT
 from mapo.rewrite.lifting import lift
 
 
@@ -108,6 +110,7 @@ def test_a_tile_of_integers_keeps_its_casts(parts):
     [
         ["in[i * 2654435761u % 96]"],
         ["in[i] ^ (seed + i) >> 3"],
+        ["in[(long)(blockIdx.x * 32 + t - 1) < n ? i : 7]"],
         ["in[i]", "out[i] = s[(threadIdx.x - 1) % 32];"],
     ],
 )
@@ -294,3 +297,50 @@ __global__ void top(const float* in, float* out, int n) {
 }
 """)
     assert lift(kernel).nest is None
+
+
+def test_an_unsigned_subscript_still_reaches_past_the_largest_int():
+    original = kernel_of("""// mapo: --grid n/8,n/8 --block 8,8 --arg n=24
+__global__ void flip(const char* in, char* out, int n) {
+    __shared__ char s[8][8];
+    s[threadIdx.y][threadIdx.x] = in[(blockIdx.y * 8 + threadIdx.y) * n + blockIdx.x * 8 + threadIdx.x];
+    __syncthreads();
+    out[(blockIdx.x * 8 + threadIdx.y) * n + blockIdx.y * 8 + threadIdx.x] = s[threadIdx.x][threadIdx.y];
+}
+""")
+    for access in accesses(nest_of(original).body):
+        assert access.element.subscripts[0].type != INT
+
+
+def test_tiles_that_are_counted_in_an_int_may_hold_more_elements_than_one():
+    original = kernel_of("""// mapo: --grid 1 --block 32 --arg n=100
+__global__ void add_up(const float* in, float* out, long long n) {
+    int tiles = (n + 31) / 32;
+    float sum = 0;
+    for (int tile = 0; tile < tiles; ++tile)
+        if (tile * 32LL + threadIdx.x < n) sum += in[blockIdx.x * n + tile * 32LL + threadIdx.x];
+    for (int d = 16; d; d /= 2) sum += __shfl_xor_sync(0xffffffff, sum, d);
+    if (threadIdx.x == 0) out[blockIdx.x] = sum;
+}
+""")
+    assert "tile < tiles" in format_block(nest_of(original).body)
+
+
+def test_a_count_of_tiles_follows_its_macro():
+    original = kernel_of("""#ifndef SIZE
+#define SIZE 32.0
+#endif
+// mapo: --grid ceil(n/32) --block 32 --arg n=100
+__global__ void add_up(const int* in, int* out, int n) {
+    __shared__ int s[32];
+    int t = threadIdx.x, i = blockIdx.x * 32 + t, sum = 0;
+    for (int tile = 0; tile < (int)ceil(n / SIZE); ++tile) {
+        s[t] = in[tile * 32 + t]; __syncthreads();
+        for (int j = 0; j < 32; ++j) sum += s[j];
+        __syncthreads();
+    }
+    if (i < n) out[i] = sum;
+}
+""")
+    pair = (original, rewritten_kernel(original, "cudaize x=i:64"))
+    assert_equivalent(*(rebuilt(each, SIZE="64.0") for each in pair), {})

@@ -223,3 +223,15 @@ def test_a_factor_too_large_for_an_int_still_wraps_around():
     original = written("--grid ceil(n/64) --block 64", body)
     axis = lift(original).nest.axes[0].index.name
     assert_equivalent(original, rewritten_kernel(original, f"cudaize x={axis}:32"), {})
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "for (unsigned c = t - 1; c < n; c += 64) v += in[c];",
+        "long end = n; int c = blockIdx.x * 64 + t; if (c < end / 2) v += x[c];",
+    ],
+)
+def test_indices_of_other_types_keep_their_meaning(work):
+    original = written(ROWS, f"{work} {STORED}")
+    assert_equivalent(original, rewritten_kernel(original, "cudaize x=row:32"), {})

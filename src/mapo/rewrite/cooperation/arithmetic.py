@@ -7,7 +7,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 
 from mapo.rewrite.cooperation.block_size import Shape
 from mapo.rewrite.dependences.formulas import System
-from mapo.rewrite.ir import Binary, Call, Cast, Element, Expression, Loop, Macro, Name, Program, Select, Unary
+from mapo.rewrite.ir import (
+    Binary,
+    Call,
+    Cast,
+    Element,
+    Expression,
+    Loop,
+    Macro,
+    Name,
+    Program,
+    Select,
+    Type,
+    Unary,
+)
 from mapo.rewrite.ir.accesses import Scope
 from mapo.rewrite.ir.build import (
     OPPOSITES,
@@ -56,10 +69,14 @@ def signed_form(expression: Expression, scope: Scope) -> Expression:
         atom: _signed(with_operands(atom, lambda each: signed_form(each, scope))) for atom in value.atoms
     }
     result = _retyped(rewrite(_rows_first(value, indices), atoms.get))
-    return (
-        widened(result)
-        if any(part.type.is_integer and part.type.size > INT.size for part in subexpressions(expression))
-        else result
+    return widened(result) if any(map(_may_exceed_int, subexpressions(expression))) else result
+
+
+def _may_exceed_int(part: Expression) -> bool:
+    """An unsigned `row * n` reaches twice as far as an int."""
+    is_product = isinstance(part, Binary) and part.operator == "*" and all(map(names_in, operands(part)))
+    return part.type.is_integer and (
+        part.type.size > INT.size or (is_product and part.type.kind == "unsigned")
     )
 
 
@@ -150,6 +167,8 @@ def unsigned_operands(expression: Expression) -> Iterator[Expression]:
     for part in subexpressions(expression):
         is_ordering = isinstance(part, Binary) and part.operator in ("<", "<=", ">", ">=", "/", "%", ">>")
         sides = list(operands(part))
+        if isinstance(part, Cast) and is_widened_difference(part.operand, part.type):
+            yield part.operand
         if is_ordering or (isinstance(part, Call) and part.type.is_integer):
             yield from (
                 sides
@@ -157,6 +176,14 @@ def unsigned_operands(expression: Expression) -> Iterator[Expression]:
                 and all(each.type.is_integer for each in sides)
                 else ()
             )
+
+
+def is_widened_difference(value: Expression, to: Type) -> bool:
+    """As in `long i = threadIdx.x - 1`, which is not -1 in the first thread."""
+    is_widened = value.type.kind == "unsigned" and (
+        to.size > value.type.size >= INT.size or to.kind == "float"
+    )
+    return is_widened and not reads_memory(value) and any(by < 0 for _, by in Polynomial.of(value).terms)
 
 
 def loop_facts(loops: Iterable[Loop], scope: Scope) -> list[Expression]:

@@ -42,6 +42,7 @@ from mapo.rewrite.ir.build import (
     constant_value,
     converted,
     integer,
+    may_be_redefined,
     minimum,
     multiply,
     negation,
@@ -55,6 +56,7 @@ from mapo.rewrite.ir.ranges import least_of
 from mapo.rewrite.ir.spine import spine
 from mapo.rewrite.ir.traversal import (
     copied,
+    expressions,
     has_atomic,
     names_declared,
     names_in,
@@ -138,6 +140,8 @@ def merged(outer: Loop) -> Loop | None:
         inner.index.type.kind == "unsigned" and known_value(outer.start) is None
     ):
         return None
+    if any(_is_wider_multiple(each, outer.index, stop.type.size) for each in expressions(body)):
+        return None
     body, index = at_zero(body, outer.index), inner.index
     if index.type == UNSIGNED and known_value(start) == 0 and _whole_stop(outer).type == INT:
         # The steps that tile a loop again need a signed one, and this one stops at an int.
@@ -146,12 +150,23 @@ def merged(outer: Loop) -> Loop | None:
     return Loop(index, start, stop, body, line=inner.line)
 
 
+def _is_wider_multiple(part: Expression, index: Name, size: int) -> bool:
+    """`(size_t)tile * 256` may be beyond the reach of the joined loop's index."""
+    is_wide = (
+        isinstance(part, Binary)
+        and part.operator in ("*", "<<")
+        and part.type.is_integer
+        and part.type.size > size
+    )
+    return is_wide and Polynomial.of(part).atoms == {index}
+
+
 def _whole_stop(loop: Loop) -> Expression:
     """`ceil(n / 32.0)` in integers, which gives as many iterations."""
     match loop.stop:
         case Cast(Call("ceil" | "ceilf", (Binary("/", top, bottom) as quotient,))) if quotient.type.size == 8:
             top, size = top.operand if isinstance(top, Cast) else top, constant_value(bottom) or 0
-            if top.type.is_integer and size >= 1 and size == int(size):
+            if top.type.is_integer and size >= 1 and size == int(size) and not may_be_redefined(bottom):
                 return binary("/", add(top, int(size) - 1), int(size))
     return loop.stop
 

@@ -44,6 +44,9 @@ def whole_range(loop: Loop, lanes: Lanes, taken: Set[str]) -> Block | None:
         return None
     if not any(lanes.index.name in names_in(each) for each in operands(loop)):
         return _of_items(loop, lanes) or _of_turns(loop, lanes)
+    is_unsigned = common_type(loop.index.type, loop.stop.type).kind == "unsigned"
+    if is_unsigned and any(by < 0 for _, by in Polynomial.of(loop.start).terms):
+        return None  # a start that wraps around stops only the first lanes
     return _of_strides(loop, lanes, taken) or _of_chunks(loop, lanes)
 
 

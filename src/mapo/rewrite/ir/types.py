@@ -31,6 +31,7 @@ INT = Type("int", "int", "signed", 4)
 UNSIGNED = Type("unsigned", "unsigned int", "unsigned", 4)
 LONG = Type("long long", "long long", "signed", 8)
 SIZE = Type("size_t", "unsigned long", "unsigned", 8)
+_UNSIGNED_LONG = Type("unsigned long long", "unsigned long long", "unsigned", 8)
 FLOAT = Type("float", "float", "float", 4)
 POINTER = Type("void*", "void *", "other", 8)
 VOID = Type("void", "void", "other", 0)
@@ -42,4 +43,9 @@ def common_type(left: Type, right: Type) -> Type:
     def rank(of: Type) -> tuple[bool, bool, int, bool]:
         return of.kind == "other", of.kind == "float", of.size, of.kind == "unsigned"
 
+    if left.is_integer and right.is_integer and left.size == right.size == LONG.size:
+        # `long` is as wide as `long long`, but an overloaded `min` tells them apart.
+        is_longer = [each.canonical.endswith("long long") for each in (left, right)]
+        if is_longer[0] != is_longer[1]:
+            return _UNSIGNED_LONG if "unsigned" in (left.kind, right.kind) else LONG
     return max(left, right, INT, key=rank)

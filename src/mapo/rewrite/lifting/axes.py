@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations, product
 
-from mapo.rewrite.cooperation.arithmetic import signed_form
+from mapo.rewrite.cooperation.arithmetic import is_widened_difference, signed_form
 from mapo.rewrite.ir import Block, Declare, Expression, If, Loop, Name, Opaque, Program, Statement
 from mapo.rewrite.ir.accesses import Scope, can_jump, scoped_statements
 from mapo.rewrite.ir.build import binary, builtin, converted, integer, is_builtin
@@ -134,6 +134,8 @@ def axis_of(
     strides = {digit: number.stride(digit) for digit in DIGITS if digit in number.names}
     offset = Polynomial(frozenset(term for term in number.terms if not _reads_digits(*term[0])))
     may_wrap = index.type.kind == "unsigned" and any(factor < 0 for _, factor in offset.terms)
+    if isinstance(source, Declare) and source.value:
+        may_wrap |= is_widened_difference(source.value, index.type)
     if not index.type.is_integer or index.type.size < 4 or not offset.names <= scalars or may_wrap:
         return None
     digits: list[str] = []
