@@ -42,7 +42,7 @@ class _Needed:
 class Combinations:
     def __init__(self, team: Team, new_name: Callable[[str], str]) -> None:
         self._team, self._new_name = team, new_name
-        self._merges = PartialMerges(team)
+        self.merges = PartialMerges(team)
         self._folds: dict[Term, _Fold | None] = {}
         self._needed: list[_Needed] = []
         self._results: dict[tuple[str, Version], Name] = {}
@@ -81,7 +81,7 @@ class Combinations:
             memory[term] = term.node, 0
             if term is not UNDEFINED and depth < _DEEPEST_FORMULA:
                 memory[term] = self._reduced(term) or self._rebuilt(term, memory, depth)
-            if not memory[term][1] and (merged := self._merges.of(term)):
+            if not memory[term][1] and (merged := self.merges.of(term)):
                 name, versions, own, threads = merged
                 memory[term] = self._result(name, versions, own), threads
         return memory[term]

@@ -67,6 +67,11 @@ from mapo.rewrite.steps.nest import is_written
 from mapo.rewrite.symbolic.lockstep import Active, Allowance, Lockstep, NotFollowedError
 from mapo.rewrite.symbolic.terms import UNDEFINED, Value
 
+OWN_TIES = (
+    "which of two equal values wins depends on the threads that hold them. If the first should, let each"
+    " merge also take `other == best && other_index < index`"
+)
+
 
 def without_exchanges(
     body: Block, program: Program, team: Team, taken: Set[str], allowance: Allowance
@@ -172,6 +177,8 @@ class _Exchanges(Lockstep):
         for way in ways:
             if way(statement, active):
                 return
+        if self.combinations.merges.has_own_ties:
+            raise NotFollowedError(OWN_TIES)
         raise NotFollowedError(
             f"line {statement.line} passes values between threads in a way that is no reduction"
         )

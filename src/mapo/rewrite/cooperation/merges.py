@@ -24,6 +24,7 @@ COMPONENTS = {
     "welford": ("+", "mean", "squares"),
 }
 
+_WITHOUT_TIES = 0.9  # of the samples that are not made to have any
 _Sources = Mapping[Version, int]  # with the threads whose values of each are used
 
 
@@ -34,6 +35,7 @@ class PartialMerges:
         self._inputs: list[Term] = []
         self._samples: dict[tuple[str, tuple[Version, ...]], tuple[list[Samples], dict[Term, Samples]]] = {}
         self._expected: dict[Hashable, list[Samples]] = {}
+        self.has_own_ties = False  # a position was found, but of equal values not always the first
 
     def of(self, term: Term) -> tuple[str, tuple[Version, ...], Version, int] | None:
         """The operator, its tuple, the one of those whose result the term is, and the team."""
@@ -78,6 +80,8 @@ class PartialMerges:
         for version, expected in zip(versions, self._expected[name, threads], strict=False):
             if version.variable.type == term.type and (agree(found, expected) | is_excused).all():
                 return version
+        if name in ("argmax", "argmin"):
+            self.has_own_ties |= agree(found, self._expected[name, threads][1])[::2].mean() > _WITHOUT_TIES
         return None
 
 

@@ -14,6 +14,7 @@ from mapo.rewrite.cooperation.masked_trees import with_padded_trees
 from mapo.rewrite.cooperation.merging import at_zero, uses_only_sum, with_loop_as_threads, with_whole_loops
 from mapo.rewrite.cooperation.own_cells import with_own_work_in_variables
 from mapo.rewrite.cooperation.parked import without_parked_rows
+from mapo.rewrite.cooperation.regions import with_rows_apart
 from mapo.rewrite.cooperation.rescaling import with_rescaled_sums_joined
 from mapo.rewrite.cooperation.serializing import serialized
 from mapo.rewrite.cooperation.several_values import with_last_lanes_apart, with_short_arrays_apart
@@ -102,7 +103,7 @@ def recovered_kernels(
         yield from _standing_alone(plain, block, is_ordered)
     lane = Name(free_name("lane", taken), UNSIGNED)
     allowance = Allowance()
-    unparked = without_parked_rows(program)
+    unparked = without_parked_rows(with_rows_apart(program, block, taken))
     for each in filter(None, (unparked, forwarded)):
         for body, team in _teams(each.body, block, lane):
             try:

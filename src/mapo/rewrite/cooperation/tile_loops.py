@@ -8,14 +8,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from mapo.rewrite.ir import Assign, Barrier, Block, If, Jump, Loop, Opaque, Statement
+from mapo.rewrite.cooperation.signs import cooperates
+from mapo.rewrite.ir import Assign, Barrier, Block, Declare, If, Jump, Loop, Name, Opaque, Statement
 from mapo.rewrite.ir.accesses import Scope, scoped_statements
-from mapo.rewrite.ir.build import add, converted, integer, is_builtin, minimum, negation
+from mapo.rewrite.ir.build import add, binary, builtin, converted, integer, is_builtin, minimum, negation
 from mapo.rewrite.ir.margins import margin
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.traversal import (
     copied,
     names_in,
+    names_used,
     names_written,
     operands,
     replacing,
@@ -26,11 +28,12 @@ from mapo.rewrite.ir.traversal import (
 )
 from mapo.rewrite.ir.types import INT
 from mapo.rewrite.normalize.inductions import without_inductions
-from mapo.rewrite.steps.nest import reads_memory
+from mapo.rewrite.steps.nest import code, reads_memory
+from mapo.rewrite.symbolic.integers import known_value
 
 
 def with_plain_tile_loops(body: Block) -> Block:
-    body = copied(rewrite_statements(body, _without_break))
+    body = copied(rewrite_statements(_with_strides_from_lanes(copied(body)), _without_break))
     scopes = {id(statement): scope for statement, scope in scoped_statements(body)}
 
     def rule(loop: Statement) -> Block | None:
@@ -40,6 +43,44 @@ def with_plain_tile_loops(body: Block) -> Block:
         return (_from_zero(replace(loop, body=inside), scopes[id(loop)]),)
 
     return without_inductions(rewrite_statements(body, rule))
+
+
+def _with_strides_from_lanes(body: Block) -> Block:
+    """`for (at = 0; at < n; at += 256) { c = at + t; if (c >= n) break; ... }` as a loop over `c`."""
+    scopes = {id(statement): scope for statement, scope in scoped_statements(body)}
+
+    def rule(loop: Statement) -> Block | None:
+        if not isinstance(loop, Loop):
+            return None
+        match code(loop.body):
+            case [
+                Declare(name, of, value) as first,
+                If(test, (Jump("break" | "continue"),), ()) as guard,
+                *_,
+            ] if value:
+                index, rest = (
+                    Name(name, of),
+                    tuple(each for each in loop.body if each is not first and each is not guard),
+                )
+            case _:
+                return None
+        lane = scopes[id(guard)].polynomial(value) - Polynomial.of(loop.index)
+        is_plain = of == loop.index.type == loop.stop.type == INT and known_value(loop.start) == 0
+        is_own = (
+            name not in names_written(rest)
+            and loop.index.name not in names_used(rest)
+            and not cooperates(rest)
+        )
+        if (
+            is_plain
+            and is_own
+            and lane == Polynomial.of(builtin("threadIdx", "x"))
+            and test == binary(">=", index, loop.stop)
+        ):
+            return (replace(loop, index=index, start=converted(lane.expression(), INT), body=rest),)
+        return None
+
+    return rewrite_statements(body, rule)
 
 
 def _without_break(loop: Statement) -> Block | None:

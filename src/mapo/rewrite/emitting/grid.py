@@ -97,7 +97,7 @@ def grid_axes(program: Program) -> list[GridAxis]:
     axes = sorted(program.axes, key=lambda axis: (axis.stop != GRID_END, threads_of(axis).dimension))
     natural = [
         GridAxis(axis, dimension, program.never_zero)
-        for axis, dimension in zip(axes, DIMENSIONS, strict=False)
+        for axis, dimension in zip(axes, program.free_dimensions, strict=False)
     ]
     kept = [GridAxis(axis, axis.launched[0], program.never_zero) for axis in axes if axis.launched]
     # A loop over tiles makes the compiler keep every address of a coarse thread in a register.
@@ -146,8 +146,12 @@ def fits_old_grid(program: Program) -> bool:
 def launch_shape(
     program: Program, known: Container[str], *, may_be_empty: bool = True
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The grid and the block of a bound nest as launch options, which can use the `known` constants."""
+    """The grid and the block of a bound nest as launch options, which can use the `known` constants.
+
+    A dimension that stays as it was is called `gridDim.x` and so on.
+    """
     grid = {each.dimension: _blocks(program, each, known, may_be_empty) for each in grid_axes(program)}
+    grid |= {each: f"gridDim.{each}" for each in program.planes}
     return _in_order(grid | ({"z": str(LAYERS)} if program.marks_grid else {})), block_shape(program)
 
 

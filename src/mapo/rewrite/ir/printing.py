@@ -41,6 +41,7 @@ from mapo.rewrite.ir.statements import (
 from mapo.rewrite.ir.views import spelled
 
 WIDTH = 110
+_LONGEST_PIECE = 80
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS, 1) for symbol in symbols.split()}
 _PREFIX, _POSTFIX = len(_LEVELS) + 1, len(_LEVELS) + 2
@@ -141,7 +142,19 @@ def _pieces(expression: Expression) -> list[str]:
     *earlier, last = (
         _pieces(expression.left) if is_chain and expression.operator not in ("<<", ">>") else [left]
     )
-    return [*earlier, f"{last} {expression.operator}", right]
+    before = [*earlier, *_inside(expression.left, last)]
+    return [*before[:-1], f"{before[-1]} {expression.operator}", *_inside(expression.right, right)]
+
+
+def _inside(operand: Expression, text: str) -> list[str]:
+    """An operand that would fill most of a line is cut too."""
+    whole = format_expression(operand)
+    if len(text) <= _LONGEST_PIECE or whole not in text:
+        return [text]
+    opening, _, closing = text.partition(whole)
+    pieces = _pieces(operand)
+    pieces[0] = opening + pieces[0]
+    return [*pieces[:-1], pieces[-1] + closing]
 
 
 def listed(opening: str, items: Sequence[str], closing: str) -> list[str]:

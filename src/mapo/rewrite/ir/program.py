@@ -8,7 +8,7 @@ from typing import Literal
 from mapo.errors import Location
 from mapo.rewrite.ir import Element
 from mapo.rewrite.ir.expressions import Constant, Expression, Name
-from mapo.rewrite.ir.statements import Block, Comment, Declare, Dimension, Loop
+from mapo.rewrite.ir.statements import DIMENSIONS, Block, Comment, Declare, Dimension, Loop
 from mapo.rewrite.ir.types import UNSIGNED, Type
 
 GRID_END = Name("gridDim.x", UNSIGNED)
@@ -55,8 +55,8 @@ class Program:
       grid-stride loop, or the launch) and read only scalar parameters and constants, but see `grid_axis`.
       Other guards stay `If`s.
     - No iteration touches an element that another writes, except through atomics. Rewrites rely on it.
-    - There is no other thread or block index or size, and no shared array, barrier or `return`. No
-      `Opaque` jumps or synchronizes. Scalar parameters are not assigned.
+    - There is no other thread or block index or size, but see `planes`, and no shared array, barrier or
+      `return`. No `Opaque` jumps or synchronizes. Scalar parameters are not assigned.
 
     On the way from the first form to the second, code is **expanded**: helpers, shuffles, libraries and
     `while` loops are in the IR instead of being text. Such code is analysed, and never written out.
@@ -81,6 +81,10 @@ class Program:
     # As in a launch option. The arguments that shaped their block, at the values that were given.
     pinned_sizes: tuple[str, ...] = ()
     one_block: Block | None = None  # what one of their blocks does, for one thread to fall back on
+    # Dimensions of the grid that stay as they are launched. `blockIdx.y` and `gridDim.y` are then scalars.
+    planes: tuple[Dimension, ...] = ()
+    grid_controls: tuple[str, ...] = ()  # the `griddepcontrol` instructions that a nest's kernel opens with
+    overlaps_earlier_kernel: bool = False  # which may still write what this one only reads
     # Lifting leaves the rest unset, unless it recovers a reduction.
     needs_headroom: bool = False  # an index may pass the end of its loop by up to a tile
     reorders_floats: bool = False
@@ -115,6 +119,11 @@ class Program:
     def grid_axis(self) -> Loop | None:
         """The axis that ends at `gridDim.x`, as the body reads that or no parameter says it. It must stay."""
         return next((axis for axis in self.axes if axis.stop == GRID_END), None)
+
+    @property
+    def free_dimensions(self) -> tuple[Dimension, ...]:
+        """Those of the grid that are left for the axes."""
+        return tuple(each for each in DIMENSIONS if each not in self.planes)
 
     @property
     def parameters(self) -> set[str]:

@@ -62,14 +62,14 @@ class Axis:
 
 def partitions(program: Program, geometry: LaunchGeometry) -> Iterator[tuple[Axis, ...]]:
     """The ways to share out the digits that the kernel reads, innermost axis first; fewest axes first."""
-    needed = sorted(names_used(program.body) & set(DIGITS))
+    needed = sorted(names_used(program.body) & set(DIGITS) - program.parameters)
     best: dict[tuple[tuple[str, ...], bool], Axis] = {}
     for axis in (*_named(program, geometry), *_unnamed(program, geometry)):
         best.setdefault((axis.digits, axis.is_strided), axis)
     candidates = sorted(
         best.values(), key=lambda axis: (not axis.is_strided, not axis.source, -len(axis.digits))
     )
-    for count in range(1, MOST_AXES + 1):
+    for count in range(1, len(program.free_dimensions) + 1):
         for chosen in combinations(candidates[:_MOST_CANDIDATES], count):
             if sorted(digit for axis in chosen for digit in axis.digits) == needed:
                 yield tuple(sorted(chosen, key=lambda axis: DIGITS.index(axis.digits[0])))
@@ -163,7 +163,7 @@ class _Replacer:
         self._axes = axes
         self._program = program
         self._changing = names_written(program.body)
-        self._known = {GRID_END.name} if keeps_grid else set()
+        self._known = set(filter(is_builtin, program.parameters)) | ({GRID_END.name} if keeps_grid else set())
 
     def block(self, block: Block, dropped: Mapping[str, Expression]) -> Block:
         """`dropped` are the locals that mean nothing without the launch, with their values."""
@@ -216,13 +216,16 @@ class _Replacer:
     def _replaced(self, expression: Expression, dropped: Mapping[str, Expression]) -> Expression:
         return self._converted(rewrite(expression, substituting(dropped)))
 
+    def _has_digits(self, expression: Expression) -> bool:
+        return not (names_in(expression) - self._known).isdisjoint(DIGITS)
+
     def _converted(self, expression: Expression) -> Expression:
         """The smallest parts that can be written without digits are."""
-        if not _reads_digits(expression):
+        if not self._has_digits(expression):
             return expression
         whole = expression
         expression = rewrite(whole, lambda part: None if part is whole else self._converted(part))
-        if not _reads_digits(expression) or not expression.type.is_integer:
+        if not self._has_digits(expression) or not expression.type.is_integer:
             return without_idle_cast(expression)
         number = Polynomial.of(expression)
         for axis in self._axes:

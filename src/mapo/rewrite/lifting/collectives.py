@@ -216,7 +216,7 @@ class CollectiveLifter(GroupLifter):
         )
         end = width if valid is None else valid
         if valid is not None and _operator_of(functor) == "+":  # then `valid` may depend on the arguments
-            end = width
+            end = THREADS  # of which there may be fewer than the type was made for
             value = Select(
                 binary("<", converted(binary("%", RANK, width), INT), valid),
                 value,

@@ -15,6 +15,7 @@ from mapo.rewrite.ir import Header, Lifted, Opaque, Program
 from mapo.rewrite.ir.printing import format_block
 from mapo.rewrite.ir.traversal import names_declared, names_used, statements
 from mapo.rewrite.lifting.as_written import lift_body
+from mapo.rewrite.lifting.dependent_launches import with_grid_controls_first
 from mapo.rewrite.lifting.effects import UnitFunctions
 from mapo.rewrite.lifting.geometry import LaunchGeometry
 from mapo.rewrite.lifting.header import header_of, restrict_position
@@ -126,6 +127,7 @@ class _Lifter:
             freezes_constants=body.freezes_constants,
             pointers=body.pointers,
         )
+        program = with_grid_controls_first(program, kernel)
         return with_whole_vectors(program, set(re.findall(r"\w+", kernel.source.text))), body.notes(path)
 
 

@@ -49,6 +49,7 @@ from mapo.rewrite.normalize.versions import single_assignments
 from mapo.rewrite.refusals import InexpressibleError, LiftError
 
 _MOST_TRIES = 12
+_PLANES: tuple[tuple[Dimension, ...], ...] = (("z",), ("y",), ("y", "z"))
 
 
 def parallel_nest(program: Program, geometry: LaunchGeometry, taken: Set[str]) -> Program:
@@ -59,7 +60,8 @@ def parallel_nest(program: Program, geometry: LaunchGeometry, taken: Set[str]) -
     except InexpressibleError as reason:
         raise LiftError(f"of {reason}") from None
     misfits, failures = list[LiftError](), list[LiftError]()
-    for reading, axes, keeps_grid in _readings(program, geometry, taken):
+    readings = (one for each in _with_planes(program) for one in _readings(each, geometry, taken))
+    for reading, axes, keeps_grid in readings:
         try:
             body = in_terms_of(axes, reading, keeps_grid=keeps_grid)
         except LiftError as misfit:
@@ -71,6 +73,15 @@ def parallel_nest(program: Program, geometry: LaunchGeometry, taken: Set[str]) -
             (failures if any(axis.source for axis in axes) else misfits).append(failure)
     unnumbered = LiftError(f"the threads are not numbered by one to {MOST_AXES} plain indices")
     raise [*failures, *misfits, unnumbered][0]
+
+
+def _with_planes(program: Program) -> Iterator[Program]:
+    """With none, and then with the last dimensions of the grid, which may count a batch."""
+    yield program
+    used = {name[-1] for name in names_used(program.body) if name.startswith(("blockIdx.", "gridDim."))}
+    for planes in (each for each in _PLANES if used.issuperset(each)):
+        names = (builtin(variable, each) for each in planes for variable in ("blockIdx", "gridDim"))
+        yield replace(program, planes=planes, scalars=(*program.scalars, *names))
 
 
 def _readings(
@@ -99,7 +110,7 @@ def _readings(
 def _with_given_grid(program: Program, geometry: LaunchGeometry, dimensions: str) -> Program:
     """Where the launch has its size in terms of the kernel's own names."""
     for size, digit in ((builtin("gridDim", each), f"blockIdx.{each}") for each in dimensions):
-        if size.name in names_used(program.body) and geometry.can_spell([digit]):
+        if size.name in names_used(program.body) - program.parameters and geometry.can_spell([digit]):
             with suppress(LiftError):
                 extent = geometry.extent([digit])
                 program = replace(
@@ -150,7 +161,9 @@ def _nest(program: Program, axes: tuple[Axis, ...], body: Block, geometry: Launc
         without_guards(body, [test for each in ranges for test in each.implied]), once_used
     )
     opening = tuple(takewhile(lambda statement: isinstance(statement, Comment), program.body))
-    loops, body = unflattened([each.loop for each in ranges], body[len(opening) :], geometry.values)
+    loops, body = [each.loop for each in ranges], body[len(opening) :]
+    if len((finer := unflattened(loops, body, geometry.values))[0]) <= len(program.free_dimensions):
+        loops, body = finer
     body = without_leftovers(body, once_used)
     for loop in loops:
         body = (replace(loop, body=body),)
@@ -160,14 +173,14 @@ def _nest(program: Program, axes: tuple[Axis, ...], body: Block, geometry: Launc
         nest = replace(
             with_independent_iterations(nest, set(direct), geometry), relaxes_order=True
         ).with_distinct_buffers()
-    coverage = (*program.coverage, *_shape_of_launch(axes), *(each.coverage for each in ranges))
+    coverage = (*program.coverage, *_shape_of_launch(program, axes), *(each.coverage for each in ranges))
     return replace(nest, coverage=tuple(each for each in dict.fromkeys(coverage) if each != TRUE))
 
 
-def _shape_of_launch(axes: tuple[Axis, ...]) -> Iterator[Expression]:
+def _shape_of_launch(program: Program, axes: tuple[Axis, ...]) -> Iterator[Expression]:
     """What was taken from the given launch: unused dimensions are 1, and constants match the block."""
     for digit in DIGITS:
-        if not any(digit in axis.digits for axis in axes):
+        if digit not in program.parameters and not any(digit in axis.digits for axis in axes):
             yield binary("==", span([digit]).expression(), 1)
     for axis in axes:
         steps = [axis.number.stride(digit) for digit in axis.digits]

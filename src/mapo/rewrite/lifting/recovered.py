@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from mapo.rewrite.cooperation.accumulators import NO_NAN
 from mapo.rewrite.cooperation.block_size import block_arguments, tile_arguments
+from mapo.rewrite.cooperation.exchanges import OWN_TIES
 from mapo.rewrite.cooperation.recovering import Recovered, recovered_kernels
 from mapo.rewrite.ir import Binary, Cast, Constant, Dimension, Expression, Name, Opaque, Program
 from mapo.rewrite.ir.build import binary, builtin, integer, substituted
@@ -88,7 +89,7 @@ def _for_arguments(
             return _nest(found, geometry, taken)
         except LiftError as failure:
             failures.append(failure)
-    unfollowed.sort(key=lambda each: NO_NAN not in each.message)  # that one got furthest
+    unfollowed.sort(key=lambda each: not each.message.endswith((NO_NAN, OWN_TIES)))  # those got furthest
     raise [*failures, *unfollowed, LiftError("threads work together through shared memory or barriers")][0]
 
 

@@ -31,8 +31,9 @@ from mapo.rewrite.ir.build import integer, literal_value, zero
 from mapo.rewrite.ir.intrinsics import Intrinsic, intrinsic
 from mapo.rewrite.ir.traversal import has_atomic, root
 from mapo.rewrite.ir.types import INT, VOID
-from mapo.rewrite.lifting import types
+from mapo.rewrite.lifting import constants, types
 from mapo.rewrite.lifting.collectives import CollectiveLifter, is_group_declaration
+from mapo.rewrite.lifting.dependent_launches import grid_control
 from mapo.rewrite.lifting.effects import is_arithmetic, is_library, is_shared, is_trivial
 from mapo.rewrite.lifting.expressions import CASTS
 from mapo.rewrite.lifting.frame import Pointer, Unknown, unwrapped
@@ -127,7 +128,7 @@ class SimpleStatementLifter(CollectiveLifter):
         if not is_plain or given is None or types.is_constant(variable.type):
             raise InexpressibleError(f"the declaration of `{variable.spelling}`")
         with self.lifting.hoisting(None):
-            shape = tuple(self.value(extent) for extent in reversed(node.operands[:-1]))
+            shape = tuple(map(self._extent, reversed(node.operands[:-1])))
             values = [self.value(each) for each in given]
         values = (
             [] if all(is_identity("+", each) and isinstance(each, Constant) for each in values) else values
@@ -169,7 +170,16 @@ class SimpleStatementLifter(CollectiveLifter):
         if len(node.operands) < rank:
             raise InexpressibleError("an array whose type has a name of its own")
         with self.lifting.hoisting(None):
-            return tuple(self.value(extent) for extent in reversed(node.operands[:rank]))
+            return tuple(map(self._extent, reversed(node.operands[:rank])))
+
+    def _extent(self, node: Node) -> Expression:
+        """In a template, libclang leaves it naming the template's own constant and not the instance's."""
+        try:
+            return self.value(node)
+        except InexpressibleError:
+            if not self.lifting.expands:
+                raise
+            return constants.frozen(self.frame, node.cursor, node.cursor.type)
 
     def _fold(self, node: Node, initializer: Node | None) -> None:
         frame, variable, line = self.frame, node.cursor, self.frame.line(node)
@@ -252,6 +262,8 @@ class SimpleStatementLifter(CollectiveLifter):
             self._assign(node, arguments[0], _ASSIGNING_OPERATORS[name], arguments[1])
         elif self.is_barrier(callee, node):
             self.lifting.hoist(Barrier(line=line))
+        elif self.lifting.expands and is_library(callee) and (control := grid_control(callee)):
+            self.lifting.hoist(control)
         elif self.lifting.expands and is_library(callee) and intrinsic(name) == Intrinsic(writes=True):
             self.lifting.hoist(Assign(self.pointee(arguments[0]), self.value(arguments[1]), line=line))
         elif not is_library(callee):

@@ -50,10 +50,12 @@ from mapo.rewrite.ir.traversal import (
     subexpressions,
     visible_after,
 )
-from mapo.rewrite.lifting import types
+from mapo.rewrite.lifting import constants, types
 from mapo.rewrite.lifting.assembly import reads_lane
+from mapo.rewrite.lifting.dependent_launches import grid_control
 from mapo.rewrite.lifting.frame import Binding, Frame, Unknown
 from mapo.rewrite.lifting.groups import RANK
+from mapo.rewrite.lifting.libclang import constant_value
 from mapo.rewrite.lifting.loop_headers import LoopHeader, loop_header, loop_parts
 from mapo.rewrite.lifting.opaque import INDIRECT, opaque
 from mapo.rewrite.lifting.simple_statements import SimpleStatementLifter
@@ -185,6 +187,12 @@ class StatementLifter(SimpleStatementLifter):
                 self.lifting.hoist(
                     Assign(self.value(node.children[0]), binary("%", RANK, WARP_SIZE), line=line)
                 )
+            elif (
+                kind == CursorKind.ASM_STMT
+                and self.lifting.expands
+                and (control := grid_control(node.cursor))
+            ):
+                self.lifting.hoist(control)
             elif kind in _LOOPS:
                 return self._any_loop(node, None)
             elif kind == CursorKind.DO_STMT and self.lifting.expands:
@@ -241,13 +249,22 @@ class StatementLifter(SimpleStatementLifter):
         is_chosen = "constexpr" in words and not self.lifting.expands  # a nest holds for one instance
         if not test.kind.is_expression() or len(sides) > 2 or is_chosen or ";" in words:
             raise InexpressibleError("an `if` that is constexpr or declares a variable")
-        condition, blocks, after = self.value(test), [], node.start
+        condition, blocks, after = self._condition(test), [], node.start
         before = self.frame.bindings
         for side in sides:
             with self._one_path(before, side):
                 blocks.append(self._block(side, after))
             after = self._end_of_line(self._with_semicolon(side.end, node.end), node.end)
         return If(condition, *blocks, line=self.frame.line(node))
+
+    def _condition(self, test: Node) -> Expression:
+        """The compiler may have settled one that does not lift, such as a comparison of enumerators."""
+        try:
+            return self.value(test)
+        except InexpressibleError:
+            if not self.lifting.expands or constant_value(test.cursor) is None:
+                raise
+            return constants.frozen(self.frame, test.cursor, test.cursor.type)
 
     @contextmanager
     def _one_path(self, before: dict[Cursor, Binding], *nodes: Node) -> Iterator[None]:

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from mapo.rewrite.ir import Block, Comment, If, Jump, Statement
+from mapo.rewrite.ir import Block, Comment, If, Jump, Loop, Statement
 from mapo.rewrite.ir.build import negation
-from mapo.rewrite.ir.traversal import names_declared, statements, visible_after
+from mapo.rewrite.ir.traversal import names_declared, statements, visible_after, with_blocks
 from mapo.rewrite.refusals import InexpressibleError
 
 _MOST_JUMPS = 64  # each puts the rest a level deeper
@@ -25,8 +25,25 @@ def without_returns(block: Block, keyword: str = "return") -> Block:
         if isinstance(statement, If) and _can_leave((statement,), keyword):
             return (*block[:position], _branch(statement, block[position + 1 :], keyword))
         if _can_leave((statement,), keyword):
+            is_last = all(isinstance(each, Comment) for each in block[position + 1 :])
+            if isinstance(statement, Loop) and is_last:
+                left = replace(statement, body=_with_breaks(statement.body))
+                if not _can_leave((left,), keyword):
+                    return (*block[:position], left)
             raise InexpressibleError(f"a `return` inside the loop on line {statement.line}")
     return block
+
+
+def _with_breaks(body: Block) -> Block:
+    """For the returns of a loop after which nothing is left to do."""
+    return tuple(
+        with_blocks(each, _with_breaks)
+        if isinstance(each, If)
+        else replace(each, keyword="break")
+        if isinstance(each, Jump) and each.keyword == "return"
+        else each
+        for each in body
+    )
 
 
 def _branch(branch: If, rest: Block, keyword: str) -> If:

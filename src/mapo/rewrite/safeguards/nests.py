@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -17,8 +18,8 @@ from mapo.rewrite.ir import Barrier, Block, Call, Comment, If, Jump, Name, Progr
 from mapo.rewrite.ir.build import TRUE, any_of, conjuncts, negation
 from mapo.rewrite.ir.printing import format_block, format_expression
 from mapo.rewrite.ir.program import GRID_END
-from mapo.rewrite.ir.statements import BLANK_LINE
-from mapo.rewrite.ir.traversal import expressions, loops, statements
+from mapo.rewrite.ir.statements import BLANK_LINE, DIMENSIONS
+from mapo.rewrite.ir.traversal import expressions, loops, names_in, statements
 from mapo.rewrite.ir.types import BOOL
 from mapo.rewrite.normalize.locals import without_stray_blank_lines
 from mapo.rewrite.results import Rewritten
@@ -46,6 +47,8 @@ def guarded_nest(launcher: Launcher, program: Program) -> Rewritten:
     original = launcher.original
     if not program.block:
         raise refusal(program, "the recipe needs a cudaize step")
+    if any(name.startswith("blockIdx.") for each in program.requirements for name in names_in(each)):
+        raise refusal(program, "it needs a test that differs between the planes of the grid")
     program = program.requiring(*original.frozen_constants)
     if original.hides_positions:  # no thread can stand in for another, as when they work together
         program = replace(program, is_recovered=True)
@@ -55,6 +58,13 @@ def guarded_nest(launcher: Launcher, program: Program) -> Rewritten:
     cooperates = is_shared_out or Barrier() in statements(program.body)
     conditions = Conditions.of(original, program, cooperates=cooperates)
     return _Nest(original, launcher, program, conditions, mark).rewritten()
+
+
+def _as_launched(grid: Sequence[str], old: Sequence[str]) -> tuple[str, ...]:
+    """With the old grid's sizes where they stay."""
+    return tuple(
+        theirs if ours.startswith("gridDim.") else ours for ours, theirs in zip(grid, old, strict=False)
+    )
 
 
 @dataclass(frozen=True)
@@ -124,7 +134,7 @@ class _Nest:
             shared = str(fallback.MARK_BYTES) if self.mark is Mark.SHARED else shared
         below = [self._original_kernel()] if self.has_launcher and self.has_fallback else []
         below += [self._launcher(block, shared)] if self.has_launcher else []
-        grid = (*(options.grid or ())[:1], *grid[1:]) if self.program.grid_axis else grid
+        grid = _as_launched(grid, (*(options.grid or ()), "1", "1"))
         grid, block = (
             self._or_old(grid, options.grid or (), "1"),
             self._or_old(block, options.block or (), "1"),
@@ -189,7 +199,15 @@ class _Nest:
         elif self.has_fallback:
             text = in_this_build(self.conditions, text, self._under_old_launch())
         head = format_header(threads, original.launch.block.size, takes_any_block=self.takes_any_launch)
-        return f"{head}{{\n{text}}}"
+        return f"{head}{{\n{self._grid_controls()}{text}}}"
+
+    def _grid_controls(self) -> str:
+        """Before the tests, since the code that they fall back on needs them too."""
+        indent = self.original.indent
+        lines = "".join(
+            f'{indent}asm volatile("{each};" ::: "memory");\n' for each in self.program.grid_controls
+        )
+        return lines and f"#if __CUDA_ARCH__ >= 900\n{lines}#endif\n"
 
     def _opening(self) -> Block:
         program, grid, applies = self.program, grid_axes(self.program), self._applies
@@ -274,7 +292,7 @@ class _Nest:
         frozen = {part for each in lengths for part in named_constants(each) if part.text not in self._known}
         tests += sorted(f"{part.text} == {part.value}" for part in frozen)
         grid = launch_shape(program, self._known, may_be_empty=False)[0]
-        grid = (f"{launcher.settings[0]}.x", *grid[1:]) if program.grid_axis else grid
+        grid = _as_launched(grid, [f"{launcher.settings[0]}.{each}" for each in DIMENSIONS])
         before, new_launch = launcher.new_settings(grid, block, shared)
         return launcher.definition(
             tests, new_launch, before=before, pins_instance=self.conditions.pins_instance

@@ -93,7 +93,10 @@ def _asks_less(plain: Conditions, fast: Conditions) -> bool:
 def _by_old_blocks(original: Original, program: Program, covers: Predicate) -> StandIn | None:
     signature, indent = original.signature, original.indent
     written = replace(original.lifted.as_written, reserved=program.authors_words)
-    turn = (call_of(original, "old_block", original.local_name("grid"), old_block_place(original)), Barrier())
+    turn = (
+        call_of(original, "old_block", original.local_name("grid"), old_block_place(original, program)),
+        Barrier(),
+    )
     if not (loop := over_old_blocks(original, program, covers, turn, names_block=False)):
         return None
     try:

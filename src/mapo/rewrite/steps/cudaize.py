@@ -10,7 +10,7 @@ from typing import Annotated, Self
 from mapo.rewrite.dependences import carried_dependence
 from mapo.rewrite.ir import Constant, Declare, Dimension, Loop, Program, Threads, Tile
 from mapo.rewrite.ir.accesses import can_jump, scope_of
-from mapo.rewrite.ir.build import literal_value
+from mapo.rewrite.ir.build import is_builtin, literal_value
 from mapo.rewrite.ir.statements import DIMENSIONS
 from mapo.rewrite.ir.traversal import names_declared, names_in, names_written
 from mapo.rewrite.steps.legality import find_loop, loop_label, loop_labels, refusal
@@ -109,12 +109,16 @@ def _bind(program: Program, label: str, dimension: Dimension, count: int) -> Pro
 def made_parallel(program: Program, loop: Loop) -> Program:
     """With the loop directly inside the axes as one more axis."""
     name = loop.index.name
+    if len(program.axes) == len(program.free_dimensions):
+        raise refusal(program, f"the grid has no dimension left for {name}", loop)
     *before, last = code(point_body(program)) or (None,)
     if last is not loop or not all(isinstance(each, Declare) for each in before):
         raise refusal(program, f"{name} is not the only thing that the parallel loops run", loop)
     scope = scope_of(program.body, loop)
     start, stop = scope.resolve(loop.start), scope.resolve(loop.stop)
-    is_fixed = names_in(start) | names_in(stop) <= {scalar.name for scalar in program.scalars}
+    is_fixed = names_in(start) | names_in(stop) <= {
+        scalar.name for scalar in program.scalars if not is_builtin(scalar.name)
+    }
     if not is_fixed or literal_value(loop.step) != 1 or can_jump(loop.body):
         raise refusal(program, f"the range of {name} does not follow from the parameters alone", loop)
     rest = tuple(statement for statement in point_body(program) if statement is not loop)

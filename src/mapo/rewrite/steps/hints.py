@@ -12,6 +12,7 @@ from mapo.rewrite.steps.nest import accesses_to, bound_axes, opaque_use, synchro
 from mapo.rewrite.steps.step import ArrayName, Step, usual
 
 _MOST_RESIDENT_BLOCKS = 32
+_READ_TOO_SOON = "a load could then move before the wait for the earlier kernel"
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ def _against_restrict(program: Program, name: str) -> str | None:
     array = program.array(name)
     if array is None or array.restrict_at is None:
         return f"{name} is not a plain pointer parameter"
+    if program.overlaps_earlier_kernel:
+        return _READ_TOO_SOON
     for other in program.arrays:
         if other is not array and program.buffer(other.name) == program.buffer(name):
             return f"{name} and {other.name} are one buffer"
@@ -59,6 +62,8 @@ class CopyToTexture(Step):
         declared = program.array(self.array)
         if declared is None or declared.space != "global":
             raise refusal(program, f"{self.array} is not in global memory")
+        if program.overlaps_earlier_kernel:
+            raise refusal(program, _READ_TOO_SOON)
         found = accesses_to(program, self.array)
         writers = [access.statement for access in found if access.operation != "read"]
         if writer := next(iter(writers), None) or opaque_use(

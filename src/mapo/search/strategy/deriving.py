@@ -13,7 +13,7 @@ from mapo.launch import Launch
 from mapo.rewrite.applying import PartialRewrite
 from mapo.rewrite.ir import Loop, Program
 from mapo.rewrite.ir.accesses import accesses
-from mapo.rewrite.ir.program import GRID_END
+from mapo.rewrite.ir.statements import DIMENSIONS
 from mapo.rewrite.ir.traversal import loops
 from mapo.rewrite.lifting import lift
 from mapo.rewrite.lifting.axes import MOST_AXES
@@ -58,7 +58,8 @@ def derived_in_turn(
     if lifted.nest:
         nest = with_registers(PartialRewrite.of(kernel, constraints, as_nest=True))
         sizes = {name: int(value) for name, value in launch.scalars.items() if value.dtype.kind in "iu"}
-        sizes[GRID_END.name] = launch.grid.x
+        sizes |= {f"gridDim.{each}": size for each, size in zip(DIMENSIONS, launch.grid, strict=True)}
+        sizes |= {f"blockIdx.{each}": sizes[f"gridDim.{each}"] // 2 for each in lifted.nest.planes}
         for start in (*_with_accumulated_axis(nest), *_with_two_axes(nest), nest):
             for program in _with_inner_axis(start.program):
                 patterns = Patterns(program, gpu, sizes)
@@ -108,7 +109,7 @@ def _with_two_axes(nest: PartialRewrite) -> Iterator[PartialRewrite]:
 def _with_inner_axis(program: Program) -> list[Program]:
     """The nest; and before it, where its body is a loop that could be parallel too, the nest with that."""
     last = code(point_body(program))[-1:]
-    if len(program.axes) < MOST_AXES and last and isinstance(last[0], Loop):
+    if last and isinstance(last[0], Loop):
         with suppress(IllegalStepError):
             return [made_parallel(program, last[0]), program]
     return [program]

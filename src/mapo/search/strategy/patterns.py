@@ -146,7 +146,8 @@ class Patterns:
 
     @property
     def points(self) -> int:
-        return prod(map(self.length, self.program.axes))
+        planes = prod(self.sizes[f"gridDim.{each}"] for each in self.program.planes)
+        return planes * prod(map(self.length, self.program.axes))
 
     @property
     def filling(self) -> float:
