@@ -66,6 +66,12 @@ def _choose(ranking: Ranking, request: SearchRequest, notes: Sequence[str], time
     which = "verified rewrite" if request.chat else "rewrite"  # wrong replies have left the ranking
     no_gain = f"No {which}{' tried so far' * timed_out} is predicted to gain {WORTHWHILE_SPEEDUP - 1:.0%}."
     if not (promising := _promising(ranking)):
+        if ranking.rejections and not request.chat:
+            cause = ranking.rejections[-1].reason.partition("\n")[0]
+            notes = [
+                f"{len(ranking.rejections)} of {ranking.tried} could not be built or run. The last: {cause}",
+                *notes,
+            ]
         return unchanged(ranking, notes if timed_out and not ranking.tried else [no_gain, *notes])
     finalists = max(request.finalists, _CONTESTANTS * request.measure)
     tries = promising[: finalists + _SPARE_TRIES]
