@@ -131,7 +131,8 @@ class Launcher:
 
     def head(self, ending: str) -> list[str]:
         first = [f"{kind} {name}" for (kind, _), name in zip(_SETTINGS, self.settings, strict=True)]
-        kind = "void" if self.is_exported else "static inline void"
+        is_idle = not (self.original.sites.routed or self.original.signature.template)  # nvcc would warn
+        kind = "void" if self.is_exported else "[[maybe_unused]] " * is_idle + "static inline void"
         return self.original.signature.head(kind, self.original.name_for("launch"), *first, ending=ending)
 
     def _launch(self, kernel: str, settings: Sequence[str]) -> list[str]:
