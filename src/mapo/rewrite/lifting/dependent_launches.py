@@ -52,8 +52,15 @@ def with_grid_controls_first(program: Program, kernel: SourceKernel) -> Program:
         program,
         body=rewrite_statements(program.body, rule) if found else program.body,
         grid_controls=tuple(dict.fromkeys(first)),
-        overlaps_earlier_kernel=_WAIT in kernel.executable.compile().ptx_text,
+        overlaps_earlier_kernel=_waits(kernel),
     )
+
+
+def _waits(kernel: SourceKernel) -> bool:
+    code = kernel.executable.device_code
+    texts = (code.text, *code.headers.values())
+    is_named = any(name in text for text in texts for name in (_WAIT, *_FUNCTIONS))
+    return is_named and _WAIT in kernel.executable.compile().ptx_text
 
 
 def _marker(name: str) -> Statement:
