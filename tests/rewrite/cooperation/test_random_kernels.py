@@ -9,6 +9,7 @@ from support.rewriting import assert_equivalent, execute, kernel_of, resized, re
 
 from mapo.rewrite.ir.checking import check
 from mapo.rewrite.lifting import lift
+from mapo.rewrite.safeguards import original_of, untestable_overlaps
 
 SEEDS = range(24)
 
@@ -27,6 +28,8 @@ def test_a_nest_is_right_or_the_note_says_why_there_is_none(seed):
         return
     check(lifted.nest)
     threads = " ".join(f"{d}={axis.index.name}:2" for d, axis in zip("xyz", lifted.nest.axes, strict=False))
+    if untestable_overlaps(original_of(original)):
+        original = kernel_of(f"// mapo: --assume distinct\n{original.source.text}")
     candidate = rewritten_kernel(original, f"cudaize {threads}")
     for n in (150, 5):
         if not execute(resized(original, n=n))[2]:

@@ -128,3 +128,22 @@ __global__ void totals(const float* x, float* y, int rows, int cols) {
 """)
     pair = (original, rewritten_kernel(original, "cudaize x=c:8; reduce r y=8"))
     assert_equivalent(*(each.with_options(LaunchOptions(args={"y": Alias("x")})) for each in pair), {})
+
+
+def test_a_total_that_other_teams_of_the_block_read_is_updated_after_they_all_have():
+    original = kernel_of("""\
+// mapo: --grid ceil(cols/4) --block 4,8 --arg rows=9 --arg cols=3
+__global__ void add_up(const int* x, int* total, int rows, int cols) {
+    __shared__ int s[8][4];
+    int c = blockIdx.x * 4 + threadIdx.x, sum = 0;
+    for (int r = threadIdx.y; r < rows; r += 8) if (c < cols) sum += x[r] + c;
+    s[threadIdx.y][threadIdx.x] = sum;
+    __syncthreads();
+    if (threadIdx.y == 0 && c < cols) {
+        for (int k = 1; k < 8; ++k) sum += s[k][threadIdx.x];
+        atomicAdd(total, sum);
+    }
+}
+""")
+    pair = (original, rewritten_kernel(original, "cudaize x=c:32 y=r:2; privatize total"))
+    assert_equivalent(*(each.with_options(LaunchOptions(args={"total": Alias("x")})) for each in pair), {})

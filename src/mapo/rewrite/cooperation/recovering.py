@@ -190,7 +190,10 @@ def _by_teams(
         serial = reason
     if alone and (is_one_team or uses_only_sum(alone, own, team.lane, team.size)):
         alone = rewrite_block(at_zero(alone, own), replacing(team.lane, own))
-        one_block = _team_by_team(serial, taken) if isinstance(serial, Recovered) else None
+        meets = prod(team.block_of_teams.values()) > 1 and any(
+            isinstance(each, Barrier) and each.is_of_block for each in statements(program.body)
+        )
+        one_block = _team_by_team(serial, taken) if isinstance(serial, Recovered) and not meets else None
         # A lane's update now comes before the other lanes' loads.
         lanes = replace(program, body=with_guarded_atomics(alone), one_block=one_block)
         body_in_rows, rows = (

@@ -143,7 +143,9 @@ class Jump(_Located):
 
 @dataclass(frozen=True)
 class Barrier(_Located):
-    """`__syncthreads()`"""
+    """`__syncthreads()`. In expanded code it may stand for less, such as `__syncwarp()`."""
+
+    is_of_block: bool = field(default=True, compare=False)
 
 
 @dataclass(frozen=True)

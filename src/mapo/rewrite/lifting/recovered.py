@@ -11,7 +11,7 @@ from mapo.rewrite.cooperation.accumulators import NO_NAN
 from mapo.rewrite.cooperation.block_size import block_arguments, tile_arguments
 from mapo.rewrite.cooperation.exchanges import OWN_TIES
 from mapo.rewrite.cooperation.recovering import Recovered, recovered_kernels
-from mapo.rewrite.ir import Binary, Cast, Constant, Dimension, Expression, Name, Opaque, Program
+from mapo.rewrite.ir import Barrier, Binary, Cast, Constant, Dimension, Expression, Name, Opaque, Program
 from mapo.rewrite.ir.build import binary, builtin, integer, substituted
 from mapo.rewrite.ir.polynomial import Polynomial
 from mapo.rewrite.ir.printing import format_block
@@ -86,7 +86,7 @@ def _for_arguments(
             unfollowed.append(LiftError(f"threads work together, and {found}"))
             continue
         try:
-            return _nest(found, geometry, taken)
+            return _with_order_of_block(_nest(found, geometry, taken), program)
         except LiftError as failure:
             failures.append(failure)
     unfollowed.sort(key=lambda each: not each.message.endswith((NO_NAN, OWN_TIES)))  # those got furthest
@@ -133,6 +133,16 @@ def _nest(found: Recovered, geometry: LaunchGeometry, taken: Set[str]) -> Progra
     ]
     coverage += [test for test in on_grid if not _always_holds(test)]
     return replace(nest, coverage=(*coverage, *plain.coverage))
+
+
+def _with_order_of_block(nest: Program, written: Program) -> Program:
+    """A barrier puts the loads of all of a block's iterations before their stores, and no nest does."""
+    has_several = any(not axis.launched or axis.launched[1] > 1 for axis in nest.axes)
+    if has_several and any(
+        isinstance(each, Barrier) and each.is_of_block for each in statements(written.body)
+    ):
+        return replace(nest, relaxes_order=True).with_distinct_buffers()
+    return nest
 
 
 def _always_holds(test: Expression) -> bool:

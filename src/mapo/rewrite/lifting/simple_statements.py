@@ -261,7 +261,8 @@ class SimpleStatementLifter(CollectiveLifter):
         if name in _ASSIGNING_OPERATORS and is_built_in and len(arguments) == 2:
             self._assign(node, arguments[0], _ASSIGNING_OPERATORS[name], arguments[1])
         elif self.is_barrier(callee, node):
-            self.lifting.hoist(Barrier(line=line))
+            is_of_block = name == "__syncthreads" or any(map(is_own_block, node.walk()))
+            self.lifting.hoist(Barrier(is_of_block, line=line))
         elif self.lifting.expands and is_library(callee) and (control := grid_control(callee)):
             self.lifting.hoist(control)
         elif self.lifting.expands and is_library(callee) and intrinsic(name) == Intrinsic(writes=True):

@@ -60,10 +60,7 @@ def plain_stand_in(fast: Conditions, covers: Predicate) -> StandIn:
     original, program, nest = fast.original, fast.program, fast.original.lifted.nest
     assert nest is not None
     conditions = _conditions(original, nest)
-    needs_turns = (
-        conditions is None or conditions.on_buffers or (fast.on_buffers and _shares_barriers(original))
-    )
-    if needs_turns and (turns := _by_old_blocks(original, program, covers)):
+    if (conditions is None or conditions.on_buffers) and (turns := _by_old_blocks(original, program, covers)):
         return turns
     if conditions is None or not _asks_less(conditions, fast):
         return StandIn()
@@ -75,13 +72,6 @@ def plain_stand_in(fast: Conditions, covers: Predicate) -> StandIn:
     lines = format_block((why, *tests, *_loops(nest, program, original)), original.indent, 1)
     text = in_this_build(conditions, lines, (statement_of("__trap()"),))
     return StandIn(text, tuple(holds.definitions()))
-
-
-def _shares_barriers(original: Original) -> bool:
-    """Whether a block ran several iterations, and so made all their loads before any of them stored."""
-    assert original.lifted.nest
-    has_several = any(not axis.launched or axis.launched[1] > 1 for axis in original.lifted.nest.axes)
-    return has_several and Barrier() in statements(original.lifted.as_written.body)
 
 
 def _asks_less(plain: Conditions, fast: Conditions) -> bool:
