@@ -87,23 +87,33 @@ int main() {
     launched(saved(mapo.load(source / "large.cu"), "cudaize y=row:4; reduce c x=32", tmp_path))
 
 
-def test_where_the_gpu_chooses_other_code_the_launcher_runs_the_original(tmp_path):
+@pytest.mark.parametrize(
+    ("test", "linkage"),
+    [("__CUDA_ARCH__ >= 800", "C++"), ("defined(HAS_REDUX)", "C")],
+    ids=["itself", "in C"],
+)
+def test_where_the_gpu_chooses_other_code_the_launcher_runs_the_original(tmp_path, test, linkage):
     (source := tmp_path / "source").mkdir()
-    (source / "counts.cu").write_text("""\
-__device__ int warp_total(int value) {
+    text = """\
 #if __CUDA_ARCH__ >= 800
+#define HAS_REDUX
+#endif
+__device__ int warp_total(int value) {
+#if TEST
     return __reduce_add_sync(~0u, value);
 #else
     for (int offset = 16; offset; offset /= 2) value += __shfl_xor_sync(~0u, value, offset);
     return value;
 #endif
 }
+extern "LINKAGE" {
 // mapo: --grid rows --block 32 --arg rows=6 --arg cols=64
 __global__ void totals(const int* x, int* y, int rows, int cols) {
     int sum = 0;
     for (int c = threadIdx.x; c < cols; c += 32) sum += x[blockIdx.x * cols + c];
     sum = warp_total(sum);
     if (threadIdx.x == 0) y[blockIdx.x] = sum;
+}
 }
 int main() {
     int *x, *y;
@@ -113,7 +123,8 @@ int main() {
     totals<<<6, 32>>>(x, y, 6, 64);
     return cudaDeviceSynchronize() != cudaSuccess || y[5] != 5 * 64;
 }
-""")
+"""
+    (source / "counts.cu").write_text(text.replace("TEST", test).replace("LINKAGE", linkage))
     path = saved(mapo.load(source / "counts.cu"), "cudaize y=row:4; reduce c x=16", tmp_path)
     for gpu, expected in (("h100", "totals"), ("t4", "totals_original")):
         profile = mapo.profile(path, gpu=gpu)

@@ -37,6 +37,7 @@ _QUALIFIERS = frozenset(("__device__", "__host__", "__forceinline__"))
 class BuildSettings:
     condition: str  # for `#if`, true of the build that was analysed; empty if no `#if` matters
     macros: tuple[tuple[str, str], ...]  # a use of each macro that -D can replace, and what it stands for
+    shared_condition: str  # for code that the host runs too, which leaves the GPU's tests to the probe
 
     def __bool__(self) -> bool:
         return bool(self.condition or self.macros)
@@ -66,7 +67,33 @@ def build_settings(kernel: SourceKernel, tested_numbers: Set[str] | None = None)
     for use, body in kernel.options.defines.items():
         if use.partition("(")[0] in names and not unit.macros.get(use):
             macros[use] = body
-    return BuildSettings(" && ".join(dict.fromkeys(tests)), tuple(macros.items()))
+    tests, by_gpu = list(dict.fromkeys(tests)), _set_by_gpu(files)
+    shared = (
+        f"(!defined(__CUDA_ARCH__) || {test})" if by_gpu.intersection(re.findall(r"\w+", test)) else test
+        for test in tests
+    )
+    return BuildSettings(" && ".join(tests), tuple(macros.items()), " && ".join(shared))
+
+
+def _set_by_gpu(files: Sequence[UnitFile]) -> set[str]:
+    """`__CUDA_ARCH__`, and the macros that it decides, which host code sees otherwise or not at all."""
+    sources: dict[str, set[str]] = {}
+    for file in files:
+        tested = list[set[str]]()
+        for directive in file.lexed.directives:
+            words = [word.text for word in directive.words]
+            if directive.name.startswith("if"):
+                tested.append(set(words))
+            elif directive.name.startswith("elif") and tested:
+                tested[-1].update(words)
+            elif directive.name == "endif":
+                del tested[-1:]
+            elif directive.name in ("define", "undef") and words:
+                sources.setdefault(words[0], set()).update(words[1:], *tested)
+    found = {"__CUDA_ARCH__"}
+    while more := {name for name, each in sources.items() if each & found} - found:
+        found |= more
+    return found
 
 
 def _numbers(kernel: SourceKernel, found: Found, files: Sequence[UnitFile]) -> set[str]:

@@ -275,7 +275,7 @@ class _Nest:
         texts = dict.fromkeys(text for _, text in helpers)
         text = f"namespace {original.name_for('helpers')} {{\n" + "\n".join(texts) + "}  // namespace\n"
         is_in_c = re.search(r'extern\s*"C"\s*\{', original.kernel.source.text)  # which allows no templates
-        return [f'extern "C++" {text}' if is_in_c else text] if helpers else []
+        return [f'extern "C++" {{\n{text}}}\n' if is_in_c else text] if helpers else []
 
     def _original_kernel(self) -> str:
         call = call_of(self.original, "as_written", *fallback.POSITIONS * self._lends_positions, depth=1)

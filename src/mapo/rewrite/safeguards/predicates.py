@@ -58,9 +58,7 @@ class Predicate:
         if not self.is_function:
             return []
         indent, lines = self.original.indent, self._lines
-        if condition := self.original.build.condition:
-            if "__CUDA_ARCH__" in condition:
-                condition = f"!defined(__CUDA_ARCH__) || ({condition})"
+        if condition := self.original.build.shared_condition:
             lines = [f"#if {condition}", *lines, "#else", f"{indent}return {self.otherwise};", "#endif"]
         head = self._signature.head(
             "static inline __host__ __device__ bool",
