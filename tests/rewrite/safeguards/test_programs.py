@@ -8,6 +8,7 @@ from support.rewriting import recipe_of, rewrite
 import mapo
 from mapo.building.toolchain import find_nvcc
 from mapo.errors import MapoError
+from mapo.rewrite import IllegalStepError
 from mapo.rewrite.output import rewritten_file
 
 HERE = Path(__file__).parent
@@ -129,3 +130,51 @@ int main() {
     for gpu, expected in (("h100", "totals"), ("t4", "totals_original")):
         profile = mapo.profile(path, gpu=gpu)
         assert (profile.exit_status, [launch.kernel for launch in profile.launches]) == (0, [expected])
+
+
+def with_items_by_gpu(folder, definition, kernel, launch):
+    """ITEMS is 2 for the host and a T4, and 1 for an H100. The kernel sets y[5] to 5 * 64."""
+    (source := folder / "source").mkdir()
+    (source / "items.cu").write_text(f"""\
+#if __CUDA_ARCH__ >= 800
+{definition.format(1)}
+#else
+{definition.format(2)}
+#endif
+// mapo: --grid {launch} --block 32 --arg rows=6 --arg cols=64
+__global__ void totals(const int* __restrict__ x, int* __restrict__ y, int rows, int cols) {{ {kernel} }}
+int main() {{
+    int *x, *y, rows = 6;
+    cudaMallocManaged(&x, 6 * 64 * sizeof(int));
+    cudaMallocManaged(&y, 6 * sizeof(int));
+    for (int i = 0; i < 6 * 64; ++i) x[i] = i / 64;
+    totals<<<{launch}, 32>>>(x, y, rows, 64);
+    return cudaDeviceSynchronize() != cudaSuccess || y[5] != 5 * 64;
+}}
+""")
+    return source / "items.cu"
+
+
+BY_GPU = pytest.mark.parametrize("definition", ["#define ITEMS {}", "constexpr int ITEMS = {};"])
+
+
+@BY_GPU
+def test_a_number_that_the_gpu_chooses_is_not_tested_by_the_host_alone(tmp_path, definition):
+    body = """int sum = 0;
+    for (int c = threadIdx.x; c < cols; c += 32 * ITEMS)
+        for (int j = 0; j < ITEMS; ++j) if (c + 32 * j < cols) sum += x[blockIdx.x * cols + c + 32 * j];
+    for (int d = 16; d; d /= 2) sum += __shfl_xor_sync(~0u, sum, d);
+    if (threadIdx.x == 0) y[blockIdx.x] = sum;"""
+    kernel = mapo.load(with_items_by_gpu(tmp_path, definition, body, "rows"), gpu="t4")
+    path = saved(kernel, "cudaize x=row:32", tmp_path)
+    for gpu, expected in (("t4", "totals"), ("h100", "totals_original")):
+        profile = mapo.profile(path, gpu=gpu)
+        assert (profile.exit_status, [launch.kernel for launch in profile.launches]) == (0, [expected])
+
+
+@BY_GPU
+def test_the_host_sizes_no_grid_by_a_number_that_the_gpu_chooses(tmp_path, definition):
+    body = """for (int i = blockIdx.x * 32 + threadIdx.x; i < rows / ITEMS; i += gridDim.x * 32)
+        for (int j = 0; j < ITEMS; ++j) y[i * ITEMS + j] = 64 * x[(i * ITEMS + j) * cols];"""
+    with pytest.raises(IllegalStepError, match="depends on ITEMS"):
+        rewrite(mapo.load(with_items_by_gpu(tmp_path, definition, body, "1")), "cudaize x=i:1")

@@ -38,17 +38,24 @@ class BuildSettings:
     condition: str  # for `#if`, true of the build that was analysed; empty if no `#if` matters
     macros: tuple[tuple[str, str], ...]  # a use of each macro that -D can replace, and what it stands for
     shared_condition: str  # for code that the host runs too, which leaves the GPU's tests to the probe
+    set_by_gpu: frozenset[str]  # the names that `__CUDA_ARCH__` decides, which host code sees otherwise
 
     def __bool__(self) -> bool:
         return bool(self.condition or self.macros)
 
 
-def build_settings(kernel: SourceKernel, tested_numbers: Set[str] | None = None) -> BuildSettings:
-    """Where constants went in as their values, all but the `tested_numbers` count like any other code."""
+def build_settings(
+    kernel: SourceKernel, tested_numbers: Set[str] | None = None, *, pins_numbers: bool = False
+) -> BuildSettings:
+    """Where constants went in as their values, all but the `tested_numbers` count like any other code.
+
+    So do those that the GPU sets, if the rewrite `pins_numbers`: a launcher cannot test their values.
+    """
     found = syntax_of(kernel)
     unit = found.outline.unit
     files = [file for file in unit.files if file is not unit.system]
-    numbers = _numbers(kernel, found, files)
+    by_gpu = _set_by_gpu(found, files)
+    numbers = _numbers(kernel, found, files) - (by_gpu if pins_numbers else set())
     names = found.reach.names - (numbers if tested_numbers is None else numbers & tested_numbers)
     tests, macros = list[str](), dict[str, str]()
     for file, group in _deciding_groups(found, files, names):
@@ -67,18 +74,29 @@ def build_settings(kernel: SourceKernel, tested_numbers: Set[str] | None = None)
     for use, body in kernel.options.defines.items():
         if use.partition("(")[0] in names and not unit.macros.get(use):
             macros[use] = body
-    tests, by_gpu = list(dict.fromkeys(tests)), _set_by_gpu(files)
+    tests = list(dict.fromkeys(tests))
     shared = (
         f"(!defined(__CUDA_ARCH__) || {test})" if by_gpu.intersection(re.findall(r"\w+", test)) else test
         for test in tests
     )
-    return BuildSettings(" && ".join(tests), tuple(macros.items()), " && ".join(shared))
+    return BuildSettings(" && ".join(tests), tuple(macros.items()), " && ".join(shared), frozenset(by_gpu))
 
 
-def _set_by_gpu(files: Sequence[UnitFile]) -> set[str]:
-    """`__CUDA_ARCH__`, and the macros that it decides, which host code sees otherwise or not at all."""
+def _set_by_gpu(found: Found, files: Sequence[UnitFile]) -> set[str]:
+    """`__CUDA_ARCH__`, and the macros and constants that follow from it."""
     sources: dict[str, set[str]] = {}
     for file in files:
+        groups = conditionals(found.outline.unit, file)
+        for one in found.reach.declarations:
+            if one.file is file and one.kind == CursorKind.VAR_DECL:
+                around = (
+                    each for group in groups if _overlap(group.span, one.span) for each in group.branches
+                )
+                tokens = (
+                    *file.lexed.code_in(one.span),
+                    *(w for each in around for w in each.directive.words),
+                )
+                sources.setdefault(one.name, set()).update(token.text for token in tokens)
         tested = list[set[str]]()
         for directive in file.lexed.directives:
             words = [word.text for word in directive.words]
@@ -90,10 +108,10 @@ def _set_by_gpu(files: Sequence[UnitFile]) -> set[str]:
                 del tested[-1:]
             elif directive.name in ("define", "undef") and words:
                 sources.setdefault(words[0], set()).update(words[1:], *tested)
-    found = {"__CUDA_ARCH__"}
-    while more := {name for name, each in sources.items() if each & found} - found:
-        found |= more
-    return found
+    names = {"__CUDA_ARCH__"}
+    while more := {name for name, each in sources.items() if each & names} - names:
+        names |= more
+    return names
 
 
 def _numbers(kernel: SourceKernel, found: Found, files: Sequence[UnitFile]) -> set[str]:

@@ -14,7 +14,7 @@ from mapo.rewrite.emitting.branches import with_fewer_tests, with_named_tests
 from mapo.rewrite.emitting.grid import grid_axes, is_empty, lacks_blocks, other_block, trap_if
 from mapo.rewrite.emitting.reduction_calls import with_helper_calls
 from mapo.rewrite.emitting.threads import returns_early
-from mapo.rewrite.ir import Barrier, Block, Call, Comment, If, Jump, Name, Program
+from mapo.rewrite.ir import Barrier, Block, Call, Comment, Expression, If, Jump, Name, Program
 from mapo.rewrite.ir.build import TRUE, any_of, conjuncts, negation
 from mapo.rewrite.ir.printing import format_block, format_expression
 from mapo.rewrite.ir.program import GRID_END
@@ -281,8 +281,15 @@ class _Nest:
         call = call_of(self.original, "as_written", *fallback.POSITIONS * self._lends_positions, depth=1)
         return self.launcher.original_kernel(f"{{\n{format_block((call,), self.original.indent, 1)}}}")
 
+    def _check_that_host_knows(self, *sizes: Expression) -> None:
+        text = " ".join(format_expression(portable(self.program, each)) for each in sizes)
+        if unknown := self.original.build.set_by_gpu.intersection(re.findall(r"\w+", text)):
+            reason = f"the new launch depends on {min(unknown)}, and host code does not see __CUDA_ARCH__"
+            raise refusal(self.program, reason)
+
     def _launcher(self, block: tuple[str, ...], shared: str | None) -> str:
         program, launcher, axes = self.program, self.launcher, grid_axes(self.program)
+        self._check_that_host_knows(*(each.length for each in axes), *program.coverage)
         made = [each.holds(*launcher.settings[:2]) for each in (self._covers, self._applies)]
         # The new grid would be empty, which is an error, where the old one may not have been.
         made += [portable(program, negation(each.is_empty)) for each in axes if each.axis.stop != GRID_END]

@@ -79,7 +79,9 @@ class Original:
 
     @cached_property
     def build(self) -> BuildSettings:
-        return build_settings(self.kernel, self.whole_constants.keys() if self._is_frozen else None)
+        tested = self.whole_constants.keys() if self._is_frozen else None
+        is_recovered = self.lifted.nest is not None and self.lifted.nest.is_recovered
+        return build_settings(self.kernel, tested, pins_numbers=is_recovered)
 
     @property
     def build_follows_gpu(self) -> bool:
