@@ -6,6 +6,7 @@ import pytest
 from support.rewriting import assert_equivalent, kernel_of, resized, rewritten_kernel
 
 from mapo.launch import Alias, LaunchOptions
+from mapo.rewrite.ir.traversal import loops
 from mapo.rewrite.lifting import lift
 
 TWINS = Path(__file__).parents[3] / "benchmarks" / "twins"
@@ -24,6 +25,12 @@ TWINS = Path(__file__).parents[3] / "benchmarks" / "twins"
 def test_a_tiled_kernel_is_its_plain_form(name, steps, sizes):
     original = resized(kernel_of((TWINS / f"{name}.cu").read_text()), **sizes)
     assert_equivalent(original, rewritten_kernel(original, steps), {})
+
+
+@pytest.mark.parametrize("row", ["(tile * TILE + threadIdx.y)", "(size_t)(tile * TILE + threadIdx.y)"])
+def test_the_loops_over_tiles_and_within_one_join_whatever_type_the_subscript_has(row):
+    text = (TWINS / "matmul.cu").read_text().replace("b[(tile * TILE + threadIdx.y)", f"b[{row}")
+    assert [each.index.name for each in loops(lift(kernel_of(text)).nest.body)] == ["row", "col", "i"]
 
 
 def halo(left, right="if (t >= 62) s[t + 4] = i + 2 < n ? x[i + 2] : 0;"):

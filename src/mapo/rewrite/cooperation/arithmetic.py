@@ -69,7 +69,29 @@ def signed_form(expression: Expression, scope: Scope) -> Expression:
         atom: _signed(with_operands(atom, lambda each: signed_form(each, scope))) for atom in value.atoms
     }
     result = _retyped(rewrite(_rows_first(value, indices), atoms.get))
-    return widened(result) if any(map(_may_exceed_int, subexpressions(expression))) else result
+    wide = [each for each in subexpressions(expression) if _may_exceed_int(each)]
+    if not wide:
+        return result
+    return widened(result) if any(map(_is_multiple, wide)) else _with_wide_rows(result)
+
+
+def _is_multiple(part: Expression) -> bool:
+    match part:
+        case Binary("*"):
+            return not all(map(names_in, operands(part)))
+    return isinstance(part, Binary) and part.operator == "<<"
+
+
+def _with_wide_rows(value: Expression) -> Expression:
+    """`(long long)(tile * 16 + i) * n`: the row's own number fitted an int, as the author wrote it."""
+    if isinstance(value, Unary):
+        return widened(value)
+    if not isinstance(value, Binary) or value.operator not in ("+", "-", "*", "/"):
+        return value
+    left, right = map(_with_wide_rows, operands(value))
+    is_narrow = common_type(left.type, right.type).size < LONG.size
+    is_row = value.operator == "*" and is_narrow and not _is_multiple(value)
+    return binary(value.operator, Cast(left, LONG) if is_row else left, right)
 
 
 def _may_exceed_int(part: Expression) -> bool:
