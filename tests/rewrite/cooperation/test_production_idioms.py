@@ -93,6 +93,30 @@ def test_a_template_may_size_an_array_by_a_constant_of_its_own():
     assert not any("kept as written" in note for note in lift(original).notes)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y[t] = *own; if (halved(y + t) && IS_ON) y[t] = 1;",
+        "int k = 0; const float* from = k++ > 0 || !IS_ON ? own : x; y[t] = *from + k;",
+    ],
+    ids=["branch", "pointer"],
+)
+def test_a_condition_that_a_template_settles_keeps_its_effects(body):
+    prelude = """__device__ bool halved(float* p) {
+        while (*p > 0.1f) { *p *= 0.5f; if (*p < 0.2f) return true; }
+        return false;
+    }"""
+    original = kernel_of(f"""{prelude}
+// mapo: --kernel each<false> --grid ceil(n/64) --block 64 --arg n=200
+template <bool IS_ON> __global__ void each(const float* x, float* y, int n) {{
+    const int t = blockIdx.x * 64 + threadIdx.x;
+    if (t >= n) return;
+    const float* own = x + t;
+    {body}
+}}""")
+    assert_equivalent(original, rewritten_kernel(original, "cudaize x=t:32"), {})
+
+
 def test_a_tree_with_its_own_order_of_ties_is_told_how_to_take_the_first():
     body = f"""float best = -INFINITY;
     int index = 0;

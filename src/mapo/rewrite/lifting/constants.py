@@ -89,6 +89,14 @@ def settled_by_compiler(frame: Frame, node: Node) -> Expression | None:
     return None
 
 
+def settled_test(frame: Frame, test: Node) -> float | None:
+    """Its value, if that is all there is to it. libclang also evaluates `update(p) && false`."""
+    if (value := constant_value(test.cursor)) is None:
+        return None
+    effects = frame.lifting.unit.effects([test])
+    return None if effects.writes or effects.synchronizes else value
+
+
 def frozen(frame: Frame, expression: Cursor, to: cindex.Type) -> Expression:
     """The value that it has in this build, which has no name in the kernel."""
     value, of = constant_value(expression), types.ir_type(expression.type.get_canonical())

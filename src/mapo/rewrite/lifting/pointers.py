@@ -34,10 +34,11 @@ from mapo.rewrite.ir.traversal import has_atomic
 from mapo.rewrite.ir.types import BOOL, LONG, POINTER
 from mapo.rewrite.ir.views import view_name, viewed
 from mapo.rewrite.lifting import types
+from mapo.rewrite.lifting.constants import settled_test
 from mapo.rewrite.lifting.effects import is_library, is_number_like
 from mapo.rewrite.lifting.expressions import CASTS, ExpressionLifter, is_start, name_of
 from mapo.rewrite.lifting.frame import Pointer, unwrapped
-from mapo.rewrite.lifting.libclang import constant_value, is_from_macro
+from mapo.rewrite.lifting.libclang import is_from_macro
 from mapo.rewrite.lifting.tree import Node
 from mapo.rewrite.normalize.views import in_vectors
 from mapo.rewrite.refusals import InexpressibleError
@@ -94,7 +95,7 @@ class PointerLifter(ExpressionLifter):
     def _chosen(self, node: Node) -> Expression:
         """Of two places in one array; or of one, where the other is null and so may not be followed."""
         test, *sides = node.children
-        if self.frame.function.is_template and (choice := constant_value(test.cursor)) is not None:
+        if self.frame.function.is_template and (choice := settled_test(self.frame, test)) is not None:
             self.lifting.freezes_constants = True
             return self.pointee(sides[not choice])
         with self.lifting.hoisting(None):

@@ -55,7 +55,6 @@ from mapo.rewrite.lifting.assembly import reads_lane
 from mapo.rewrite.lifting.dependent_launches import grid_control
 from mapo.rewrite.lifting.frame import Binding, Frame, Unknown
 from mapo.rewrite.lifting.groups import RANK
-from mapo.rewrite.lifting.libclang import constant_value
 from mapo.rewrite.lifting.loop_headers import LoopHeader, loop_header, loop_parts
 from mapo.rewrite.lifting.opaque import INDIRECT, opaque
 from mapo.rewrite.lifting.simple_statements import SimpleStatementLifter
@@ -262,7 +261,7 @@ class StatementLifter(SimpleStatementLifter):
         try:
             return self.value(test)
         except InexpressibleError:
-            if not self.lifting.expands or constant_value(test.cursor) is None:
+            if not self.lifting.expands or constants.settled_test(self.frame, test) is None:
                 raise
             return constants.frozen(self.frame, test.cursor, test.cursor.type)
 
