@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support.rewriting import recipe_of, rewrite
+from support.rewriting import kernel_of, recipe_of, rewrite, rewritten_kernel
 
 import mapo
 from mapo.building.toolchain import find_nvcc
@@ -178,3 +178,16 @@ def test_the_host_sizes_no_grid_by_a_number_that_the_gpu_chooses(tmp_path, defin
         for (int j = 0; j < ITEMS; ++j) y[i * ITEMS + j] = 64 * x[(i * ITEMS + j) * cols];"""
     with pytest.raises(IllegalStepError, match="depends on ITEMS"):
         rewrite(mapo.load(with_items_by_gpu(tmp_path, definition, body, "1")), "cudaize x=i:1")
+
+
+def test_a_number_beside_the_kernel_under_a_test_of_the_gpu_is_the_hosts_too():
+    kernel = kernel_of("""#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 530
+#define ITEMS 2
+// mapo: --grid ceil(n/ITEMS/32) --block 32 --arg n=256
+__global__ void halves(const int* x, int* y, int n) {
+    int i = blockIdx.x * 32 + threadIdx.x;
+    if (i < n / ITEMS) y[i] = x[i * ITEMS];
+}
+void start(const int* x, int* y) { halves<<<4, 32>>>(x, y, 256); }
+#endif""")
+    assert "halves_launch(4, 32" in rewritten_kernel(kernel, "cudaize x=i:64").source.text

@@ -6,9 +6,10 @@ A rewrite inlines helpers, expands macros and relies on types. Named numbers sta
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 
 from clang.cindex import CursorKind
 
@@ -84,30 +85,27 @@ def build_settings(
 
 def _set_by_gpu(found: Found, files: Sequence[UnitFile]) -> set[str]:
     """`__CUDA_ARCH__`, and the macros and constants that follow from it."""
-    sources: dict[str, set[str]] = {}
+    own, sources = found.declaration, defaultdict[str, set[str]](set)
+    variables = [one for one in found.reach.declarations if one.kind == CursorKind.VAR_DECL]
     for file in files:
-        groups = conditionals(found.outline.unit, file)
-        for one in found.reach.declarations:
-            if one.file is file and one.kind == CursorKind.VAR_DECL:
-                around = (
-                    each for group in groups if _overlap(group.span, one.span) for each in group.branches
-                )
-                tokens = (
-                    *file.lexed.code_in(one.span),
-                    *(w for each in around for w in each.directive.words),
-                )
-                sources.setdefault(one.name, set()).update(token.text for token in tokens)
-        tested = list[set[str]]()
-        for directive in file.lexed.directives:
-            words = [word.text for word in directive.words]
-            if directive.name.startswith("if"):
-                tested.append(set(words))
-            elif directive.name.startswith("elif") and tested:
-                tested[-1].update(words)
-            elif directive.name == "endif":
-                del tested[-1:]
-            elif directive.name in ("define", "undef") and words:
-                sources.setdefault(words[0], set()).update(words[1:], *tested)
+        definitions = [
+            (one.words[0].text, one.span, one.words[1:])
+            for one in file.lexed.directives
+            if one.name in ("define", "undef") and one.words
+        ]
+        definitions += [
+            (one.name, one.span, tuple(file.lexed.code_in(one.span))) for one in variables if one.file is file
+        ]
+        groups = [  # a test around the kernel holds wherever that is launched
+            group
+            for group in conditionals(found.outline.unit, file)
+            if not (file is own.file and _overlap(group.span, own.span))
+        ]
+        for name, span, words in definitions:
+            around = (each for group in groups if _overlap(group.span, span) for each in group.branches)
+            sources[name].update(
+                word.text for word in chain(words, *(each.directive.words for each in around))
+            )
     names = {"__CUDA_ARCH__"}
     while more := {name for name, each in sources.items() if each & names} - names:
         names |= more
