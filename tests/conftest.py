@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -24,6 +25,12 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--refresh-golden", action="store_true", help="write the golden files anew")
+
+
+def pytest_collection_finish():
+    """Otherwise a tenth of the time goes to looking for garbage, much of it among PyTorch's modules."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)
