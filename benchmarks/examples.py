@@ -62,6 +62,7 @@ def print_start_up() -> None:
 def print_examples(sources: list[Path], gpu: str, folder: Path) -> None:
     print("| Example | Sectors | Wavefronts | Time | Speed-up | Limiter | Over the floor |")
     print("|---|--:|--:|--:|--:|---|--:|")
+    folder.mkdir(parents=True, exist_ok=True)
     speedups = []
     for source in sources:
         output = folder / f"{source.stem}.cu"
