@@ -11,6 +11,7 @@ from mapo.launch import LaunchOptions, Scalar
 from mapo.rewrite import Constraints, Recipe, apply_recipe, parse_recipe
 from mapo.rewrite.applying import run_step
 from mapo.rewrite.ir.checking import check
+from mapo.rewrite.lifting import lift
 from mapo.rewrite.output import launch_options, rewritten_file
 from mapo.source_file import SourceFile
 
@@ -23,6 +24,13 @@ def checked_step(program, step):
 
 def kernel_of(text):
     return read_kernel_text(SourceFile(Path("kernel.cu"), text))
+
+
+def nest_of(kernel):
+    lifted = lift(kernel)
+    assert lifted.nest, lifted.notes
+    check(lifted.nest)
+    return lifted.nest
 
 
 def recipe_of(steps):

@@ -1,23 +1,23 @@
 """Tiles with unusual halos, and threads that hold several results. The oracle is the author's kernel."""
 
 import pytest
-from support.rewriting import assert_equivalent, execute, kernel_of, rebuilt, rewrite, rewritten_kernel
+from support.rewriting import (
+    assert_equivalent,
+    execute,
+    kernel_of,
+    nest_of,
+    rebuilt,
+    rewrite,
+    rewritten_kernel,
+)
 
 import mapo
 from mapo.launch import Alias, LaunchOptions
 from mapo.rewrite import IllegalStepError
 from mapo.rewrite.ir.accesses import accesses
-from mapo.rewrite.ir.checking import check
 from mapo.rewrite.ir.printing import format_block
 from mapo.rewrite.ir.types import INT
 from mapo.rewrite.lifting import lift
-
-
-def nest_of(kernel):
-    lifted = lift(kernel)
-    assert lifted.nest, lifted.notes
-    check(lifted.nest)
-    return lifted.nest
 
 
 def line_kernel(body, grid="ceil(n/32)"):
